@@ -1,0 +1,1 @@
+"""Errors, shared types, the TD rules and the policy for compiling kernels."""

@@ -1,0 +1,1 @@
+"""Reading logs and policies; writing datasets and models."""

@@ -1,0 +1,1 @@
+"""Dynamic programming over an MDP, whether known or counted."""

@@ -1,0 +1,1 @@
+"""Environments: builders that return an MDP, and the Gymnasium adapter."""

@@ -1,0 +1,1 @@
+"""Estimators, intervals and safe improvement. Nothing here sees an environment."""

@@ -1,0 +1,1 @@
+"""Batch and sequential replay. Nothing here sees an environment."""

@@ -1,0 +1,1 @@
+"""Increments, clusters and serving."""
