@@ -1,0 +1,5 @@
+"""`python -m tdoffline`."""
+
+from tdoffline.cli.main import main
+
+main()
