@@ -8,7 +8,9 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def assignments(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
     """Parse a repeatable NAME=VALUE option."""
     parsed = {}
     for assignment in given:

@@ -1,7 +1,10 @@
-"""Writing a local file so that readers see the old contents or the new, never a part."""
+"""Temporary files, which never outlive their use."""
 
 import contextlib
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,3 +19,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+class Scratch:
+    """A private temporary folder, removed with the last reference to this object."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="tdoffline-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)

@@ -35,7 +35,9 @@ def describe(model: Model) -> dict[str, Any]:
 
 def write_model(model: Model, output: Output) -> None:
     with output.writing() as path:
-        model.table.write_parquet(path, compression="lz4", metadata=footer(MODEL, **describe(model)))
+        model.table.write_parquet(
+            path, compression="lz4", metadata=footer(MODEL, **describe(model))
+        )
 
 
 def read_model(path: PathLike) -> Model:
@@ -45,7 +47,7 @@ def read_model(path: PathLike) -> Model:
         raise DataError(f"{source.name} is not a model. `tdoffline learn DATA -o MODEL` makes one.")
     del details["format_version"]
     return Model(
-        table=source.read(),
+        table=source.whole().frame,
         algo=details.pop("algo"),
         gamma=details.pop("gamma"),
         command=details.pop("command"),

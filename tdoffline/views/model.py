@@ -56,7 +56,9 @@ def _has_favorites(model: Model) -> bool:
     """Arrows would only show noise for a policy that is about uniform."""
     spread = pl.col("probability").max() * pl.len()
     per_state = model.table.group_by("state").agg(spread=spread, actions=pl.len())
-    return bool(per_state.select(((pl.col("spread") > 1.3) | (pl.col("actions") == 1)).any()).item())
+    return bool(
+        per_state.select(((pl.col("spread") > 1.3) | (pl.col("actions") == 1)).any()).item()
+    )
 
 
 def _states(model: Model, scene: Scene) -> list[RenderableType]:

@@ -27,7 +27,11 @@ def number(value: float | None) -> str:
     """Counts in full, other numbers to about five figures."""
     if value is None:
         return "-"
-    return f"{round(value):,}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+    return (
+        f"{round(value):,}"
+        if isinstance(value, int) or 1e4 <= abs(value) < 1e15
+        else f"{value:.5g}"
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> Table:

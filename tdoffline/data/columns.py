@@ -1,0 +1,112 @@
+"""Which column plays which role."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from tdoffline.core.errors import DataError, UsageError
+
+# Names are compared without letter case, spaces, underscores, hyphens or dots.
+NAMES = {
+    "state": "state states s obs observation observations current_state",
+    "action": "action actions a act",
+    "reward": "reward rewards r rew",
+    "next_state": "next_state next_states sp s' s2 s_next next_s s_prime state' state_next "
+    "state_prime new_state new_obs next_obs obs_next next_observation next_observations",
+    "next_action": "next_action next_actions ap a' a2 a_next next_a a_prime action' action_next",
+    "terminated": "terminated terminateds terminal terminals termination terminations is_terminal",
+    "truncated": "truncated truncateds truncation truncations timeout timeouts TimeLimit.truncated",
+    "done": "done dones is_done",
+    "episode": "episode episodes episode_id episode_index ep ep_id eps_id trajectory trajectory_id "
+    "traj_id",
+    "step": "step t time_step step_id step_index",
+    "time": "time timestamp ts datetime",
+    "action_prob": "action_prob action_probability behavior_prob propensity pscore",
+    "weight": "",
+    "probability": "probability prob p",
+}
+LOG_ROLES = tuple(role for role in NAMES if role != "probability")
+_JOINABLE = ("state", "next_state", "action", "next_action", "episode")
+_UNUSED = "-"
+
+Roles = dict[str, list[str]]
+Chosen = Mapping[str, str | Sequence[str]]
+
+
+def name_key(name: str) -> str:
+    """A column's name with the differences of spelling taken out."""
+    return re.sub(r"[\s_.-]", "", name).casefold().replace("\u2019", "'").replace("\u2032", "'")
+
+
+_ROLE_OF = {name_key(name): role for role, names in NAMES.items() for name in names.split()}
+
+
+def known_names(chosen: Chosen) -> set[str]:
+    """The keys of all names that mark a line of a text file as its header."""
+    given = (name for names in chosen.values() for name in _listed(names))
+    return {*_ROLE_OF, *map(name_key, given)}
+
+
+def find_roles(
+    table: str, columns: Sequence[str], chosen: Chosen, roles: Sequence[str] = LOG_ROLES
+) -> Roles:
+    """The columns of each role that `table` has: those `chosen`, then those with a known name."""
+    found: Roles = {}
+    for role, names in chosen.items():
+        if role not in roles:
+            raise UsageError(f"--column: {role!r} is not a role. Use one of {', '.join(roles)}.")
+        listed = [] if names == _UNUSED else [names] if names in columns else _listed(names)
+        found[role] = [_column(table, columns, str(name)) for name in listed]
+        if len(listed) > 1 and role not in _JOINABLE:
+            raise UsageError(f"--column: {role} takes one column, not {len(listed)}.")
+    for role in ("state", "action"):
+        if f"next_{role}" in roles and (following := _following(found.get(role, []), columns)):
+            found.setdefault(f"next_{role}", following)
+
+    taken = {name for names in found.values() for name in names}
+    free = [(name, _ROLE_OF.get(name_key(name))) for name in columns if name not in taken]
+    for role in (role for role in roles if role not in found):
+        if role == "time" and found.get("step"):
+            continue
+        if role == "step" and found.get("time"):
+            continue
+        found[role] = [name for name, its_role in free if its_role == role]
+        if len(found[role]) > 1:
+            raise DataError(
+                f"{table}: both {found[role][0]!r} and {found[role][1]!r} could be the {role}. "
+                f"Choose with --column {role}=NAME, or rename one."
+            )
+    return {role: names for role, names in found.items() if names}
+
+
+def require(table: str, columns: Sequence[str], found: Roles, role: str, hint: str) -> None:
+    """Refuse a table that lacks `role`."""
+    if role not in found:
+        raise DataError(f"{table} has no {role} column. It has {_listing(columns)}. {hint}")
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return names.split(",") if isinstance(names, str) else list(names)
+
+
+def _column(table: str, columns: Sequence[str], name: str) -> str:
+    matches = [c for c in columns if c == name] or [
+        c for c in columns if name_key(c) == name_key(name)
+    ]
+    if len(matches) != 1:
+        raise DataError(f"{table} has no single column {name!r}. It has {_listing(columns)}.")
+    return matches[0]
+
+
+def _following(names: list[str], columns: Sequence[str]) -> list[str]:
+    """For the columns x and y, the columns next_x and next_y, however that is spelled."""
+    by_key = {name_key(column): column for column in columns}
+    for spelling in ("next{}", "{}next", "new{}", "{}'"):
+        keys = [spelling.format(name_key(name)) for name in names]
+        if all(key in by_key for key in keys):
+            return [by_key[key] for key in keys]
+    return []
+
+
+def _listing(columns: Sequence[str], most: int = 30) -> str:
+    shown = ", ".join(repr(name[:60]) for name in columns[:most]) or "no columns"
+    return shown + (f" and {len(columns) - most} more" if len(columns) > most else "")

@@ -1,0 +1,51 @@
+"""A block of transitions as checked arrays: the only form in which kernels see a log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tdoffline.core.arrays import Array, Codes, Flags, Floats, Ids, Longs
+
+# The bits of `Rows.end`.
+TERMINATED = 1
+TRUNCATED = 2
+UNFLAGGED = 4  # The log does not say. Terminal if it never acts from the next state.
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a pass over a log needs besides states, rewards and next states."""
+
+    actions: bool = True
+    next_actions: bool = False
+    episodes: bool = False
+    action_probs: bool = False
+
+
+class Rows(NamedTuple):
+    """Ids are those of the log's `Labels`, and -1 is missing. What was not needed is empty.
+
+    `part` numbers the files. `last` marks each episode's final row, once rows are in order.
+    """
+
+    state: Ids
+    action: Ids
+    reward: Floats
+    next_state: Ids
+    end: Codes
+    next_action: Ids = np.empty(0, np.int32)
+    weight: Floats = np.empty(0)
+    action_prob: Floats = np.empty(0)
+    episode: Longs = np.empty(0, np.int64)
+    step: Floats = np.empty(0)
+    part: Ids = np.empty(0, np.int32)
+    last: Flags = np.empty(0, np.bool_)
+
+    def take(self, which: slice | Array) -> "Rows":
+        return Rows(*(column[which] if len(column) else column for column in self))
+
+    @staticmethod
+    def joined(blocks: Sequence["Rows"]) -> "Rows":
+        return Rows(*map(np.concatenate, zip(*blocks, strict=True)))

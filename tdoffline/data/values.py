@@ -1,0 +1,123 @@
+"""Numbers, flags and times from a column, whatever its type. A bad cell is refused by name."""
+
+import numpy as np
+import polars as pl
+
+from tdoffline.core.arrays import Flags, Floats
+from tdoffline.data.table import Batch
+
+_LARGEST = 1e100
+_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+}
+
+
+def filled(batch: Batch, column: str) -> pl.Series:
+    """The column, which must have a value in every row."""
+    cells = batch.frame[column]
+    if cells.has_nulls():
+        empty = cells.is_null().to_numpy()
+        batch.refuse(empty, column, "the value is missing. Fill it in or remove the row.")
+    return cells
+
+
+def numbers(batch: Batch, column: str) -> Floats:
+    """The column as finite numbers."""
+    cells = filled(batch, column)
+    if _is_words(cells):
+        cells = _parsed(batch, column)
+    elif not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        batch.refuse(np.array([True]), column, f"{{value}} is a {cells.dtype}, not a number.")
+    values = cells.cast(pl.Float64).to_numpy()
+    with np.errstate(all="ignore"):
+        # One fast pass: any NaN, infinity or absurd number spoils the sum of squares.
+        if not np.einsum("i,i", values, values) <= _LARGEST**2:
+            bad = ~(np.abs(values) <= _LARGEST)
+            if bad.any():
+                problem = "{value} is not a finite number below 1e100. Correct or remove the row."
+                batch.refuse(bad, column, problem)
+    return values
+
+
+def _parsed(batch: Batch, column: str) -> pl.Series:
+    text = batch.frame[column].cast(pl.String)
+    parsed = text.cast(pl.Float64, strict=False)
+    if not parsed.has_nulls():
+        return parsed
+    text = text.str.strip_chars().str.replace("\u2212", "-", literal=True)
+    commas = text.str.contains(",", literal=True)
+    could_group = text.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
+    decimal_comma = batch.table.separator == ";" or (commas & ~could_group).any()
+    unclear = could_group & ((~commas & commas.any()) if decimal_comma else commas)
+    if unclear.any():
+        problem = "the mark in {value} could be decimal or group thousands. Save it ungrouped."
+        batch.refuse(unclear.to_numpy(), column, problem)
+    parsed = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if parsed.has_nulls():
+        problem = "{value} is not a number. Write it as -1234.5 is written."
+        batch.refuse(parsed.is_null().to_numpy(), column, problem)
+    return parsed
+
+
+def probabilities(batch: Batch, column: str) -> Floats:
+    """The column as numbers from 0 to 1."""
+    values = numbers(batch, column)
+    if values.min() < 0:
+        problem = "{value} is negative. If these are log-probabilities, take their exp() first."
+        batch.refuse(values < 0, column, problem)
+    if values.max() > 1 + 1e-6:
+        batch.refuse(values > 1 + 1e-6, column, "{value} is not a probability: it is above 1.")
+    return values
+
+
+def flags(batch: Batch, column: str) -> Flags:
+    """The column as booleans, from booleans, 0 and 1, or words."""
+    cells = filled(batch, column)
+    if cells.dtype == pl.Boolean:
+        return cells.to_numpy()
+    if cells.dtype.is_numeric():
+        yes, no = cells == 1, cells == 0
+    elif _is_words(cells):
+        text = cells.cast(pl.String)
+        yes, no = text == "true", text == "false"
+        if not (yes | no).all():
+            meaning = {word: _WORDS.get(word.strip().lower()) for word in text.unique().head(99)}
+            yes, no = (text.is_in([w for w in meaning if meaning[w] is m]) for m in (True, False))
+    else:
+        yes = no = pl.Series([False])
+    if not (yes | no).all():
+        problem = "{value} is not a flag. Use true and false, yes and no, or 1 and 0."
+        batch.refuse((~(yes | no)).to_numpy(), column, problem)
+    return yes.to_numpy()
+
+
+def moments(batch: Batch, column: str) -> Floats:
+    """A step or time column as numbers that order its rows."""
+    cells = filled(batch, column)
+    if (
+        _is_words(cells)
+        and cells.head(1).cast(pl.String).str.contains(r"\d[-/:.]\d+[-/:.]|:").any()
+    ):
+        cells = _times(batch, column)
+    if not cells.dtype.is_temporal():
+        return numbers(batch, column)
+    if cells.dtype in (pl.Date, pl.Datetime):
+        cells = cells.dt.epoch("us")
+    return cells.to_physical().cast(pl.Float64).to_numpy()
+
+
+def _times(batch: Batch, column: str) -> pl.Series:
+    text = batch.frame[column].cast(pl.String).str.strip_chars()
+    unclear = ~text.str.contains(r"^\d{4}\D")
+    if not unclear.any():
+        times = text.str.to_datetime(strict=False, time_zone="UTC")
+        unclear = times.is_null()
+    if unclear.any():
+        problem = "cannot tell what time {value} is. Write it year first: 2024-02-01 13:30:00."
+        batch.refuse(unclear.to_numpy(), column, problem)
+    return times
+
+
+def _is_words(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
