@@ -1,27 +1,72 @@
-"""The greedy policy."""
+"""The greedy policy. Among tied actions it takes one that moves towards an end, then the lowest.
+
+At gamma 1 this is more than tidiness: waiting ties with the action that collects the reward, and a
+policy that always waits earns nothing.
+"""
 
 import numpy as np
 
-from tdoffline.core.arrays import Floats, sum_by
+from tdoffline.core.arrays import Flags, Floats, Longs
+from tdoffline.core.jit import kernel
 from tdoffline.core.mdp import MDP
+from tdoffline.dp.backup import STOP, Table, tabulate
+from tdoffline.dp.cycles import NOISE, idle_pairs
+from tdoffline.dp.graph import graph_of, head_for
+from tdoffline.dp.solution import magnitude
+
+TIE = 1e-10
 
 
 def greedy(mdp: MDP, q: Floats, gamma: float) -> Floats:
-    """A best action in each state: one that moves towards an end, then the lowest."""
-    q = np.where(np.isnan(q), -1e300, q)
-    best = np.full(mdp.states, -np.inf)
-    np.maximum.at(best, mdp.state, q)
-    tied = q >= (best - 1e-9 * np.abs(best))[mdp.state]
-    chosen = np.full(mdp.states, mdp.pairs)
-    while True:
-        done = chosen < mdp.pairs
-        near = sum_by(mdp.pair, mdp.terminated | done[mdp.next_state], mdp.pairs) > 0
-        new = np.flatnonzero(near & tied & ~done[mdp.state])
-        if not len(new):
-            break
-        np.minimum.at(chosen, mdp.state[new], new)
-    new = np.flatnonzero(tied & ~done[mdp.state])
-    np.minimum.at(chosen, mdp.state[new], new)
-    policy = np.zeros(mdp.pairs)
-    policy[chosen[mdp.acted_from]] = 1
+    """Probability 1 for a best pair of each state, and 0 for the others. NaN counts as worst."""
+    return as_policy(greedy_choice(tabulate(mdp, gamma), q, TIE), mdp.pairs)
+
+
+def greedy_choice(table: Table, q: Floats, tie: float) -> Longs:
+    """Each state's best pair, where those within `tie` of the best, relatively, are tied."""
+    q = np.ascontiguousarray(q, np.float64)
+    best = np.full(len(table.first_pair) - 1, -np.inf)
+    _find_best(table.first_pair, q, best)
+    margin = np.where(np.isfinite(best), tie * magnitude(best) + NOISE, 0.0)
+    tied, choice = np.empty(len(q), np.bool_), np.full(len(best), STOP, np.int64)
+    _mark_ties(table.first_pair, q, best - margin, tied, choice)
+    if np.count_nonzero(tied) == np.count_nonzero(choice != STOP):
+        return choice
+
+    graph = graph_of(table, tied)
+    if table.gamma == 1:  # Where no end is in reach, the values are earned on the way to idling.
+        idle = idle_pairs(table, tied & (np.abs(best) <= margin)[graph.state])
+        choice = prefer(head_for(table, graph, idle.astype(np.float64))[0], choice)
+    return prefer(head_for(table, graph, table.ending)[0], choice)
+
+
+def prefer(choice: Longs, otherwise: Longs) -> Longs:
+    """`choice`, but `otherwise` where it stops."""
+    return np.where(choice == STOP, otherwise, choice)
+
+
+def as_policy(choice: Longs, pairs: int) -> Floats:
+    """A choice as a probability for each pair."""
+    policy = np.zeros(pairs)
+    policy[choice[choice != STOP]] = 1.0
     return policy
+
+
+@kernel
+def _find_best(first_pair: Longs, q: Floats, best: Floats) -> None:
+    """Unlike the maximum in `q_learning`, this passes over NaN."""
+    for state in range(len(best)):
+        most = best[state]
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            most = q[pair] if q[pair] > most else most
+        best[state] = most
+
+
+@kernel
+def _mark_ties(first_pair: Longs, q: Floats, enough: Floats, tied: Flags, lowest: Longs) -> None:
+    for state in range(len(enough)):
+        found, hopeless = STOP, enough[state] == -np.inf
+        for pair in range(first_pair[state + 1] - 1, first_pair[state] - 1, -1):
+            tied[pair] = (q[pair] >= enough[state]) | hopeless
+            found = pair if tied[pair] else found
+        lowest[state] = found

@@ -2,31 +2,72 @@
 
 import numpy as np
 
-from tdoffline.core.arrays import Floats, sum_by
-from tdoffline.core.errors import DataError
+from tdoffline.core.arrays import Flags, Floats
 from tdoffline.core.mdp import MDP
+from tdoffline.dp.backup import Table, action_values, tabulate
+from tdoffline.dp.chain import Chain, moves_matrix, of_policy, transposed, within
+from tdoffline.dp.cycles import is_zero, recurrent_classes, refuse_gain, require_some_value
+from tdoffline.dp.graph import graph_of, reaching
+from tdoffline.dp.linear import System
 from tdoffline.dp.solution import Solution
 
 
 def evaluate(mdp: MDP, policy: Floats, gamma: float) -> Solution:
-    """The values of a stochastic policy, with q for every pair."""
-    value = np.zeros(mdp.states)
-    weight = gamma * mdp.probability * ~mdp.terminated
-    for sweep in range(100_000):
-        q = mdp.expected_reward + sum_by(mdp.pair, weight * value[mdp.next_state], mdp.pairs)
-        old, value = value, sum_by(mdp.state, policy * q, mdp.states)
-        if (error := np.abs(value - old).max()) <= 1e-13 * np.abs(value).max():
-            value[~mdp.acted_from] = np.nan
-            return Solution(q, value, policy, sweep + 1, float(error))
-    raise DataError("The values did not converge.")
+    """The values of a stochastic policy, with a q for every pair, whether it is taken or not."""
+    policy = np.asarray(policy, np.float64)
+    solution = evaluate_from(tabulate(mdp, gamma), policy, np.zeros(mdp.states))
+    solution.value[~mdp.acted_from] = np.nan
+    require_some_value(solution.value[mdp.acted_from])
+    return solution
+
+
+def evaluate_from(table: Table, policy: Floats, guess: Floats) -> Solution:
+    """The work of `evaluate`, which a good guess shortens."""
+    chain = of_policy(table, policy)
+    doomed = np.zeros(len(guess), np.bool_)
+    if table.gamma == 1:
+        chain, doomed = _without_cycles(table, policy, chain)
+    system = System(chain)
+    value, error = system.solve(guess)
+    value = np.where(doomed, np.nan, value)
+    return Solution(action_values(table, value), value, policy, system.sweeps, error)
 
 
 def occupancy(mdp: MDP, policy: Floats, start: Floats, gamma: float) -> Floats:
-    """The expected discounted visits to each state."""
-    weight = gamma * policy[mdp.pair] * mdp.probability * ~mdp.terminated
-    source, visits = mdp.state[mdp.pair], start
-    for _ in range(100_000):
-        old, visits = visits, start + sum_by(mdp.next_state, weight * visits[source], mdp.states)
-        if np.abs(visits - old).max() <= 1e-13 * visits.max():
-            return visits
-    raise DataError("The visits did not converge.")
+    """The expected discounted visits to each state, from the distribution `start`.
+
+    A terminated step visits nothing. At gamma 1, a state that is reached and then recurs for ever
+    has infinitely many visits.
+    """
+    table, policy = tabulate(mdp, gamma), np.asarray(policy, np.float64)
+    chain = of_policy(table, policy)
+    recurs = np.zeros(mdp.states, np.bool_)
+    if gamma == 1 and not reaching(graph_of(table, policy > 0), chain.leak > 0).all():
+        recurs = recurrent_classes(chain) >= 0
+    reached = _reached(chain, start > 0) if recurs.any() else recurs
+    system = System(transposed(within(chain, ~recurs), np.array(start, np.float64)))
+    visits = np.maximum(system.solve(np.zeros(mdp.states))[0], 0.0)
+    return np.where(recurs, np.where(reached, np.inf, 0.0), visits)
+
+
+def _without_cycles(table: Table, policy: Floats, chain: Chain) -> tuple[Chain, Flags]:
+    """A chain that is sure to end and has the same values, and the states that have none."""
+    graph = graph_of(table, policy > 0)
+    ends = chain.leak > 0
+    if reaching(graph, ends).all():
+        return chain, np.zeros_like(ends)
+    paid = ~is_zero(chain.reward)
+    idle = ~reaching(graph, paid | ends)
+    trapped = ~reaching(graph, ends | idle)
+    if (chain.reward[trapped & paid] > 0).any():
+        refuse_gain(chain, recurrent_classes(chain))
+    doomed = reaching(graph, trapped)
+    return within(chain, ~idle & ~doomed), doomed
+
+
+def _reached(chain: Chain, starts: Flags) -> Flags:
+    from scipy.sparse.csgraph import dijkstra
+
+    moves = dijkstra(moves_matrix(chain), indices=np.flatnonzero(starts), min_only=True)
+    reached: Flags = np.isfinite(moves)
+    return reached

@@ -1,6 +1,8 @@
-"""What the solvers return, and how they fail."""
+"""What the solvers return, and how exact it is, and how they fail."""
 
 from dataclasses import dataclass
+
+import numpy as np
 
 from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import DataError
@@ -29,3 +31,37 @@ class EndlessReward(DataError):
             "that end an episode as terminated."
         )
         self.state = state
+
+
+class NotConverged(DataError):
+    """The fixed point is beyond the reach of floating point, or of a bounded amount of work."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            f"The values could not be found to within {TOLERANCE:g} of their size: episodes last "
+            "too long, or rewards are too large. Use a smaller --gamma, or rescale the rewards."
+        )
+
+
+def scale(values: Floats) -> float:
+    """The size below which a value's error is judged absolutely, not relative to itself.
+
+    It is the median magnitude, so one huge penalty does not blur the rest. Where most values are
+    near 0, it is the largest magnitude, up to 1.
+    """
+    size = np.abs(values[np.isfinite(values)])
+    if not size.any():
+        return float(np.finfo(float).tiny)
+    sample = np.sort(size[:: len(size) // 1000 + 1])
+    return float(max(sample[len(sample) // 2], min(1.0, size.max())))
+
+
+def magnitude(values: Floats) -> Floats:
+    """What each value's error is measured against."""
+    return np.abs(values) + scale(values)
+
+
+def require_accuracy(values: Floats, error: float, tolerance: float = TOLERANCE) -> None:
+    """Refuse values that overflowed, or whose error is not small beside the largest of them."""
+    if not error <= tolerance * np.abs(values).max(initial=0.0) < np.inf:
+        raise NotConverged
