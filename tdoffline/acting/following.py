@@ -1,0 +1,66 @@
+"""An agent that follows a fixed policy."""
+
+from typing import NamedTuple
+
+from tdoffline.acting.rollouts import Agent
+from tdoffline.acting.sampling import (
+    DRAWS_PER_START,
+    DRAWS_PER_STEP,
+    NO_PAIR,
+    PAIR,
+    Dynamics,
+    Luck,
+    Rows,
+    Walk,
+    add_noise,
+    close_row,
+    goes_on,
+    lower_edges,
+    open_row,
+    pick,
+    sample_outcome,
+    sample_start,
+    take,
+)
+from tdoffline.core.arrays import Floats
+from tdoffline.core.hints import prefetch, unsigned
+from tdoffline.core.jit import kernel
+from tdoffline.core.mdp import MDP
+
+
+class Habit(NamedTuple):
+    probability: Floats
+    edges: Floats
+
+
+def follower(mdp: MDP, policy: Floats) -> Agent[Habit]:
+    """`policy` has an element per pair, and sums to 1 in every state that has pairs."""
+    return Agent(Habit(policy, lower_edges(policy, mdp.first_pair)), _choose, _respond, _follow)
+
+
+def _choose(habit: Habit, walk: Walk, state: int, draw: float) -> None:
+    first, stop = walk.first_pair[unsigned(state)], walk.first_pair[unsigned(state + 1)]
+    pair = pick(habit.edges, first, stop, draw)
+    take(walk, state, pair, habit.probability[unsigned(pair)])
+
+
+def _respond(habit: Habit, walk: Walk, rows: Rows, row: int, draw: float) -> None:
+    open_row(walk, rows, row)
+    if not rows.terminated[row]:
+        _choose(habit, walk, rows.next_state[row], draw)
+    close_row(walk, rows, row)
+
+
+@kernel
+def _follow(habit: Habit, world: Dynamics, walk: Walk, luck: Luck, rows: Rows) -> int:
+    row, used, draws = 0, 0, luck.draws
+    while goes_on(walk, luck, used):
+        if walk.at[PAIR] == NO_PAIR:
+            _choose(habit, walk, sample_start(world, draws[used]), draws[used + 1])
+            used += DRAWS_PER_START
+        outcome = sample_outcome(world, walk.at[PAIR], rows, row, draws[used])
+        add_noise(world, outcome, luck, rows, row)
+        prefetch(world.first_outcome, walk.first_pair[rows.next_state[row]])
+        _respond(habit, walk, rows, row, draws[used + 1])
+        row, used = row + 1, used + DRAWS_PER_STEP
+    return row

@@ -1,0 +1,21 @@
+"""Rows of ids as the table of transitions, with the environment's own labels."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from tdoffline.acting.sampling import Rows
+from tdoffline.envs.environment import Environment, numbered
+
+
+def labelled(env: Environment, stretches: Iterable[Rows]) -> Iterator[pl.DataFrame]:
+    """A frame for each stretch. Columns whose labels are the ids are not copied."""
+    lookups = [
+        pl.lit(labels).gather(pl.col(column)).alias(column)
+        for role, labels in (("state", env.states), ("action", env.actions))
+        if not labels.equals(numbered(len(labels)), check_dtypes=True)
+        for column in (role, f"next_{role}")
+    ]
+    next_action = pl.when(~pl.col("terminated")).then("next_action")
+    for rows in stretches:
+        yield pl.DataFrame(rows._asdict()).with_columns(next_action).with_columns(lookups)

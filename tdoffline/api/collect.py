@@ -1,0 +1,141 @@
+"""`collect`: follow a policy in an environment, and write the transitions."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from tdoffline.acting.endings import check_episodes_end
+from tdoffline.acting.following import follower
+from tdoffline.acting.logs import labelled
+from tdoffline.acting.policies import behavior_on
+from tdoffline.acting.rollouts import Budget, roll
+from tdoffline.acting.sampling import Rows
+from tdoffline.api.provenance import command_line
+from tdoffline.api.results import Result
+from tdoffline.core.files import Scratch
+from tdoffline.core.progress import progress
+from tdoffline.data.datasets import write_dataset
+from tdoffline.data.metadata import TRANSITIONS, footer
+from tdoffline.data.output import Output, PathLike
+from tdoffline.envs.catalog import open_environment
+from tdoffline.envs.options import Options, spelled
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+DEFAULT_STEPS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Result):
+    """A log on disk. It serves as a path, so it can be handed to `learn` as it is."""
+
+    path: Path
+    env: str
+    policy: str
+    gamma: float
+    rows: int
+    episodes: int
+    terminated: int
+    mean_reward: float
+    command: str
+    notes: tuple[str, ...]
+    scratch: Scratch | None = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def to_polars(self) -> pl.DataFrame:
+        return pl.read_parquet(self.path, glob=False)
+
+    def __rich__(self) -> "RenderableType":
+        from tdoffline.views.dataset import dataset_view
+
+        return dataset_view(self.to_dict())
+
+
+def collect(
+    env: Any = "gridworld",
+    *,
+    env_options: Options | None = None,
+    policy: Any = None,
+    epsilon: float | None = None,
+    steps: int | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    gamma: float | None = None,
+    seed: int = 0,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+) -> Dataset:
+    """Log `steps` steps (100,000 by default) or `episodes` episodes of `policy` in `env`.
+
+    `env` is a built-in name, a map file, a table of an MDP, or a Gymnasium id or environment.
+    `policy` is "uniform", "optimal", a model, or a policy's file or table. With probability
+    `epsilon` a uniform action is taken instead. The default is "uniform", or "optimal" if `epsilon`
+    is given. Without `output`, the log is a temporary file that lasts as long as the result.
+    """
+    budget = Budget(DEFAULT_STEPS if steps is None and episodes is None else steps, episodes, seed)
+    scratch = None
+    if output is None:
+        scratch = Scratch()
+        output = scratch.folder / "dataset.parquet"
+    target = Output.claim(output, overwrite=overwrite, inputs=[env, policy]).as_parquet()
+    if policy is None:
+        policy = "uniform" if epsilon is None else "optimal"
+    world = open_environment(env, env_options, gamma, max_steps)
+    behavior = behavior_on(world, policy, epsilon)
+    if episodes:
+        check_episodes_end(world, behavior.probability)
+    command = command_line(
+        "collect",
+        env=env,
+        env_option=spelled(env_options),
+        policy=policy,
+        epsilon=epsilon,
+        steps=budget.steps,
+        episodes=episodes,
+        max_steps=max_steps,
+        gamma=gamma,
+        seed=seed,
+    )
+    facts = footer(TRANSITIONS, command=command, gamma=world.gamma, scene=world.scene)
+    tally = _Tally()
+    stretches = roll(world, follower(world.mdp, behavior.probability), budget)
+    write_dataset(labelled(world, tally.watching(stretches, budget)), target, facts)
+    return Dataset(
+        path=target.path,
+        env=world.scene.name,
+        policy=behavior.name,
+        gamma=world.gamma,
+        rows=tally.rows,
+        episodes=tally.episodes,
+        terminated=tally.terminated,
+        mean_reward=tally.reward / tally.rows,
+        command=command,
+        notes=behavior.notes,
+        scratch=scratch,
+    )
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    episodes: int = 0
+    terminated: int = 0
+    reward: float = 0.0
+
+    def watching(self, stretches: Iterator[Rows], budget: Budget) -> Iterator[Rows]:
+        with progress("Collecting", budget.steps or budget.episodes) as advance:
+            for rows in stretches:
+                self.rows += len(rows.step)
+                self.episodes = int(rows.episode[-1]) + 1
+                self.terminated += int(np.count_nonzero(rows.terminated))
+                self.reward += float(rows.reward.sum())
+                advance(budget.spent_on(rows))
+                yield rows
