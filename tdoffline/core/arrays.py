@@ -35,3 +35,17 @@ def ratio(top: Array, bottom: Array, otherwise: float = 0.0) -> Floats:
     result = np.full(len(top), otherwise)
     np.divide(top, bottom, out=result, where=bottom != 0)
     return result
+
+
+def aligned_zeros(length: int, dtype: type[np.generic]) -> Array:
+    """Zeros that start on a cache line, so that a table's short rows each lie within one."""
+    padded = np.zeros(length + 64, dtype)
+    skip = -padded.ctypes.data % 64 // padded.itemsize
+    return padded[skip : skip + length]
+
+
+def ranges(first: Longs, groups: Array) -> tuple[Longs, Longs]:
+    """The indices of the elements of `groups`, one group after another, and their new offsets."""
+    sizes = first[groups + 1] - first[groups]
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    return np.arange(starts[-1]) + np.repeat(first[groups] - starts[:-1], sizes), starts

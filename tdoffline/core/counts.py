@@ -16,6 +16,7 @@ class Counts:
     `mdp` is the maximum-likelihood model: each outcome is one distinct transition, with its mean
     reward. `count` and `next_action` (-1 for none) have an element per outcome. Ids index `states`
     and `actions`, which hold the labels in ascending order. A fold without actions has one action.
+    `least_reward` is at most 0. A terminated outcome's next state is the state that it left.
     """
 
     mdp: MDP

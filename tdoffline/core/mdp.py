@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tdoffline.core.arrays import Flags, Floats, Ids, Longs, owners, sum_by
+from tdoffline.core.arrays import Flags, Floats, Ids, Longs, owners, ranges, sum_by
 
 
 @dataclass(frozen=True)
@@ -60,3 +60,11 @@ class MDP:
         """The policy that takes each pair in proportion to `weight`; all 0 where they all are."""
         total = sum_by(self.state, weight, self.states)[self.state]
         return weight / np.where(total > 0, total, 1.0)
+
+    def regrouped(self, pairs: Longs, first_pair: Longs) -> "MDP":
+        """Copies of `pairs`, as the pairs of new states. Their next states stay as they are."""
+        outcomes, first_outcome = ranges(self.first_outcome, pairs)
+        columns = self.probability, self.reward, self.next_state, self.terminated
+        probability, reward, next_state, terminated = (column[outcomes] for column in columns)
+        action = self.action[pairs]
+        return MDP(first_pair, action, first_outcome, probability, reward, next_state, terminated)

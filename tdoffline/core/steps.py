@@ -2,14 +2,20 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tdoffline.core.arrays import Flags, Floats, Ids
+
+# What `next_pair` holds instead of a pair.
+NO_ACTION = -1
+UNLOGGED = -2
 
 
 class Steps(NamedTuple):
     """Consecutive rows. `pair` indexes the pairs of the counted MDP.
 
     `last` marks the final row of an episode, whether it terminated or was cut off. An episode may
-    go on into the next `Steps`. `action_prob` is empty unless it was asked for and the log has it.
+    go on into the next `Steps`. `last`, `action_prob` and `next_pair` are empty unless asked for.
     """
 
     state: Ids
@@ -19,3 +25,4 @@ class Steps(NamedTuple):
     terminated: Flags
     last: Flags
     action_prob: Floats
+    next_pair: Ids = np.empty(0, np.int32)

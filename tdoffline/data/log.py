@@ -28,7 +28,7 @@ Bins = Mapping[str, int | str | list[float]]
 
 DEFAULT_GAMMA = 0.99
 # Polars decodes on every core. A few threads keep up with it, and each may hold a table of counts.
-_WORKERS = 4
+WORKERS = 4
 
 
 class Log:
@@ -126,7 +126,7 @@ class Log:
 
         read = kept = 0
         with progress("Reading") as advance:
-            for more, whole, results in ordered_map(finish, self._jobs(need), _WORKERS):
+            for more, whole, results in ordered_map(finish, self._jobs(need), WORKERS):
                 read, kept = read + more, kept + whole
                 advance(more)
                 yield from results
@@ -189,7 +189,7 @@ class Log:
 
         parts = enumerate(order.parts)
         jobs = ((n, p, batch) for n, p in parts for batch in p.batches(*p.roles_for(need)))
-        blocks = ordered_map(keyed, jobs, _WORKERS)
+        blocks = ordered_map(keyed, jobs, WORKERS)
         if order.holds:
             yield from blocks
             return
