@@ -27,6 +27,8 @@ from tdoffline.core.hints import prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.core.mdp import MDP
 
+_CACHED_OUTCOMES = 100_000
+
 
 class Habit(NamedTuple):
     probability: Floats
@@ -51,6 +53,20 @@ def _respond(habit: Habit, walk: Walk, rows: Rows, row: int, draw: float) -> Non
     close_row(walk, rows, row)
 
 
+def _anticipate(habit: Habit, world: Dynamics, state: int, draw: float) -> None:
+    """A large MDP waits for memory, one lookup after another. Guess them all, and load at once."""
+    pairs = len(habit.edges)
+    pair = int((state + draw) * (pairs / len(world.start_edges)))
+    outcome = int((pair + 0.5) * (len(world.edges) / pairs))
+    prefetch(habit.edges, pair)
+    prefetch(habit.probability, pair)
+    prefetch(world.first_outcome, pair)
+    prefetch(world.edges, outcome)
+    prefetch(world.reward, outcome)
+    prefetch(world.next_state, outcome)
+    prefetch(world.terminated, outcome)
+
+
 @kernel
 def _follow(habit: Habit, world: Dynamics, walk: Walk, luck: Luck, rows: Rows) -> int:
     row, used, draws = 0, 0, luck.draws
@@ -60,7 +76,8 @@ def _follow(habit: Habit, world: Dynamics, walk: Walk, luck: Luck, rows: Rows) -
             used += DRAWS_PER_START
         outcome = sample_outcome(world, walk.at[PAIR], rows, row, draws[used])
         add_noise(world, outcome, luck, rows, row)
-        prefetch(world.first_outcome, walk.first_pair[rows.next_state[row]])
+        if len(world.edges) > _CACHED_OUTCOMES:
+            _anticipate(habit, world, rows.next_state[row], draws[used + 1])
         _respond(habit, walk, rows, row, draws[used + 1])
         row, used = row + 1, used + DRAWS_PER_STEP
     return row

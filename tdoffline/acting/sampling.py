@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdoffline.core.arrays import Flags, Floats, Ids, Longs
-from tdoffline.core.hints import prefetch, unsigned
+from tdoffline.core.hints import unsigned
 from tdoffline.envs.environment import Environment
 
 EPISODE, STEP, ALL_STEPS, STATE, PAIR = range(5)
@@ -96,12 +96,20 @@ def lower_edges(probability: Floats, first: Longs) -> Floats:
 
 
 def pick(edges: Floats, first: int, stop: int, draw: float) -> int:
-    """The last of `first:stop` whose edge is at most `draw`: a bisection without branches."""
-    size = stop - first
-    while size > 1:
-        half = size >> 1
-        first += half * (edges[unsigned(first + half)] <= draw)
-        size -= half
+    """The last of `first:stop` whose edge is at most `draw`.
+
+    This is a bisection that first tries where even chances would put the answer. The processor
+    runs ahead on that guess, whereas it mispredicts half of the bisection's branches.
+    """
+    guess = first + int(draw * (stop - first))
+    if edges[unsigned(guess)] <= draw and (guess + 1 == stop or draw < edges[unsigned(guess + 1)]):
+        return guess
+    while stop - first > 1:
+        middle = (first + stop) >> 1
+        if edges[unsigned(middle)] <= draw:
+            first = middle
+        else:
+            stop = middle
     return first
 
 
@@ -121,9 +129,8 @@ def sample_start(world: Dynamics, draw: float) -> int:
 
 def sample_outcome(world: Dynamics, pair: int, rows: Rows, row: int, draw: float) -> int:
     """Write the environment's answer to `pair` in the row, and return which outcome it was."""
-    first = world.first_outcome[unsigned(pair)]
-    prefetch(world.next_state, first)  # A large MDP spends its time waiting for memory.
-    outcome = unsigned(pick(world.edges, first, world.first_outcome[unsigned(pair + 1)], draw))
+    first, stop = world.first_outcome[unsigned(pair)], world.first_outcome[unsigned(pair + 1)]
+    outcome = unsigned(pick(world.edges, first, stop, draw))
     rows.reward[row] = world.reward[outcome]
     rows.next_state[row] = world.next_state[outcome]
     rows.terminated[row] = world.terminated[outcome]

@@ -118,7 +118,7 @@ def collect(
         terminated=tally.terminated,
         mean_reward=tally.reward / tally.rows,
         command=command,
-        notes=behavior.notes,
+        notes=(*world.notes, *behavior.notes),
         scratch=scratch,
     )
 

@@ -89,7 +89,7 @@ def solve(
 
 
 def _notes(world: Environment, solution: Solution) -> list[str]:
-    notes = []
+    notes = list(world.notes)
     if (starts := np.count_nonzero(world.start)) > 1:
         notes.append(f"The value at the start is an average over {starts:,} starting states.")
     if world.max_steps:

@@ -38,6 +38,7 @@ class Environment:
     max_steps: int | None = None
     reward_spread: Floats = field(default_factory=lambda: np.empty(0))
     simulator: Simulator | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def uniform(self) -> Floats:

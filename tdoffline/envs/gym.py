@@ -10,7 +10,7 @@ import polars as pl
 from tdoffline.core.errors import DataError, UsageError, import_extra
 from tdoffline.core.scene import Scene
 from tdoffline.envs.environment import Environment, Outcomes, numbered
-from tdoffline.envs.options import Options
+from tdoffline.envs.options import Options, spelled
 
 _MOST_PAIRS = 20_000_000
 _HARMLESS_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
@@ -29,7 +29,8 @@ def make(name: str, options: Options) -> Any:
         return gymnasium.make(name, **options)
     except Exception as error:  # An environment's constructor may raise anything.
         cause = str(error).partition(" was raised from")[0]
-        raise UsageError(f"Gymnasium could not make {name}: {cause}") from error
+        given = "".join(f" {option}" for option in spelled(options))
+        raise UsageError(f"Gymnasium could not make {name}{given}: {cause}") from error
 
 
 def adapt(env: Any) -> Environment:

@@ -35,22 +35,37 @@ def read_mdp(source: Data, start: Any = None) -> Environment:
     states, (state, next_state) = _labels(batch, column["state"], column["next_state"])
     actions, (action,) = _labels(batch, column["action"])
     end = column.get("terminated") or column.get("done")
-    mdp = Outcomes(
+    outcomes = Outcomes(
         state,
         action,
         _probabilities(batch, column, state.astype(np.int64) * len(actions) + action),
         values.numbers(batch, column["reward"]),
         next_state,
         values.flags(batch, end) if end else np.zeros(len(state), bool),
-    ).to_mdp(len(states))
+    )
+    mdp = outcomes.to_mdp(len(states))
     if start is not None:
         chances = _named_start(start, states, mdp.acted_from)
     elif marked := [name for name in columns if name_key(name) == "start"]:
         chances = _marked_start(batch, marked[0], state, len(states))
     else:
         chances = evenly(mdp.acted_from)
-    scene = Scene(Path(table.name).name)
-    return Environment(mdp=mdp, start=chances, states=states, actions=actions, scene=scene)
+    return Environment(
+        mdp=mdp,
+        start=chances,
+        states=states,
+        actions=actions,
+        scene=Scene(Path(table.name).name),
+        notes=_unmarked_ends(outcomes, states, mdp.acted_from),
+    )
+
+
+def _unmarked_ends(outcomes: Outcomes, states: pl.Series, acted_from: Flags) -> tuple[str, ...]:
+    """Say which states were taken for ends, since a mistyped next state would look like one."""
+    ends = np.unique(outcomes.next_state[~outcomes.terminated & ~acted_from[outcomes.next_state]])
+    shown = ", ".join(map(repr, states.gather(ends[:5]).to_list()))
+    more = f" and {len(ends) - 5:,} more" if len(ends) > 5 else ""
+    return (f"States without actions end the episode: {shown}{more}.",) if len(ends) else ()
 
 
 def _labels(batch: Batch, *columns: str) -> tuple[pl.Series, list[Ids]]:
@@ -58,7 +73,7 @@ def _labels(batch: Batch, *columns: str) -> tuple[pl.Series, list[Ids]]:
     parts = [values.filled(batch, column).to_frame("label") for column in columns]
     words = pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
     cells = pl.concat([part.with_columns(words) for part in parts], how="vertical_relaxed")["label"]
-    cells = typed_text(cells) if batch.table.is_text else cells
+    cells = typed_text(cells.str.strip_chars()) if batch.table.is_text else cells
     labels = cells.unique().sort()
     return labels, np.split(positions(cells, labels), len(columns))
 
