@@ -36,6 +36,7 @@ class Log:
 
     def __init__(self, data: Data, columns: Chosen | None = None, bins: Bins | None = None) -> None:
         chosen = columns or {}
+        self._chosen = chosen
         self.bins: dict[str, list[float]] = {}
         self.parts = [Part.of(table, chosen) for table in open_tables(data, known_names(chosen))]
         self.states = labels_for("state", self._label_types("state"))
@@ -59,6 +60,15 @@ class Log:
     def columns(self) -> dict[str, list[str]]:
         """The columns of each role, as the first table names them."""
         return self.parts[0].roles
+
+    @property
+    def options(self) -> dict[str, list[str]]:
+        """The command-line options that read the log in the same way."""
+        named = {role: self.columns.get(role, ["-"]) for role in self._chosen}
+        return {
+            "column": [f"{role}={','.join(names)}" for role, names in named.items()],
+            "bins": [f"{name}={','.join(map(str, edges))}" for name, edges in self.bins.items()],
+        }
 
     def has(self, role: str) -> bool:
         """Whether every table has a column for `role`."""

@@ -57,3 +57,9 @@ class Output:
         except (OSError, pl.exceptions.ComputeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise TdofflineError(f"Could not write {self.path}: {cause}") from error
+
+    def write_table(self, table: pl.DataFrame) -> None:
+        """Write a table of numbers: as CSV if the name says so, else as Parquet."""
+        with self.writing() as path:
+            is_csv = self.path.suffix.lower() == ".csv"
+            table.write_csv(path) if is_csv else table.write_parquet(path)

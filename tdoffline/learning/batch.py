@@ -17,6 +17,7 @@ from tdoffline.core.errors import DataError
 from tdoffline.core.mdp import MDP
 from tdoffline.core.steps import NO_ACTION, UNLOGGED
 from tdoffline.dp.control import optimize
+from tdoffline.dp.greedy import greedy
 from tdoffline.dp.prediction import evaluate
 from tdoffline.dp.solution import EndlessReward, Solution
 from tdoffline.learning.methods import Target
@@ -71,6 +72,11 @@ class Equation:
         q, policy = self._per_logged_pair(found.q), self._per_logged_pair(found.policy)
         return dataclasses.replace(found, q=q, policy=policy)
 
+    def greedy(self, q: Floats) -> Floats:
+        """The greedy policy for any values of the logged pairs."""
+        policy = greedy(self.mdp, np.append(q, 0.0)[self.origin], self.gamma)
+        return self._per_logged_pair(policy)
+
     def following(self, policy: Floats) -> "Equation":
         """A control equation with its maximum replaced by `policy`."""
         return dataclasses.replace(self, policy=np.append(policy, 1.0)[self.origin])
@@ -98,7 +104,8 @@ class Equation:
             yield
         except EndlessReward as cycle:
             state = int(self.counts.mdp.state[self.origin[self.mdp.first_pair[cycle.state]]])
-            raise EndlessReward(state, self.counts.states[state]) from None
+            labels = self.counts.states  # A double method has each state twice.
+            raise EndlessReward(state, labels[state % len(labels)]) from None
 
 
 def _chain_of_pairs(counts: Counts) -> tuple[MDP, Longs]:

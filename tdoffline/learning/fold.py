@@ -66,16 +66,16 @@ def _tally(each_block: Callable[[Callable[[Rows], None]], Iterable[Any]]) -> Tal
 def _counts(log: Log, tally: Tally) -> tuple[Counts, Codes]:
     rows, least_reward = tally.rows(), tally.least_reward
     del tally
-    acted_from = _marked(log.states.size, rows.state)
+    acted_from = marked(log.states.size, rows.state)
     terminated = rows.end & TERMINATED > 0
     if (unflagged := rows.end & UNFLAGGED > 0).any():
         terminated |= unflagged & ~acted_from[rows.next_state]
-    reached = _marked(log.states.size, rows.next_state[~terminated])
+    reached = marked(log.states.size, rows.next_state[~terminated])
     states, state_id = in_label_order(log.states, acted_from | reached)
     # Labels that only ever end an episode are no states, but they do keep outcomes in one order.
-    _, ending_id = in_label_order(log.states, _marked(len(state_id), rows.next_state[terminated]))
+    _, ending_id = in_label_order(log.states, marked(len(state_id), rows.next_state[terminated]))
     named = np.concatenate([rows.action, rows.next_action[(rows.next_action >= 0) & ~terminated]])
-    actions, action_id = in_label_order(log.actions, _marked(max(1, log.actions.size), named))
+    actions, action_id = in_label_order(log.actions, marked(max(1, log.actions.size), named))
 
     state, action, next_state = (
         state_id[rows.state],
@@ -107,7 +107,8 @@ def _counts(log: Log, tally: Tally) -> tuple[Counts, Codes]:
     return Counts(mdp, count, next_action, states, actions, least_reward), end
 
 
-def _marked(size: int, ids: Array) -> Flags:
+def marked(size: int, ids: Array) -> Flags:
+    """Which of the ids below `size` are among `ids`."""
     marks = np.zeros(size, np.bool_)
     marks[ids] = True
     return marks

@@ -20,7 +20,7 @@ MOST_DENSE_PAIRS = 100_000_000
 
 def floor_value(counts: Counts, gamma: float) -> float:
     """What control takes an unknown state to be worth."""
-    return counts.least_reward * (counts.mdp.states if gamma == 1 else 1 / (1 - gamma))
+    return counts.least_reward * (len(counts.states) if gamma == 1 else 1 / (1 - gamma))
 
 
 def with_floor(counts: Counts, gamma: float) -> MDP:

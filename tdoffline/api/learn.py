@@ -1,0 +1,195 @@
+"""`learn`: replay a log to train a policy, or to evaluate one."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from tdoffline.api.provenance import command_line
+from tdoffline.api.results import ModelResult
+from tdoffline.core.arrays import Floats
+from tdoffline.core.counts import Counts
+from tdoffline.core.errors import UsageError
+from tdoffline.core.model import Model, action_value_table, state_value_table
+from tdoffline.data.columns import Chosen
+from tdoffline.data.log import Bins, Log
+from tdoffline.data.models import model_output, read_model, write_model
+from tdoffline.data.output import Output, PathLike
+from tdoffline.data.policies import read_policy
+from tdoffline.data.sources import Data
+from tdoffline.learning.coverage import Coverage
+from tdoffline.learning.history import Point
+from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
+from tdoffline.learning.notes import description, notes_on
+from tdoffline.learning.replay import Extras, Replayed, replay
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned(ModelResult, Coverage):
+    """A model, with how well the log covers it. `converged` means that it is the fixed point."""
+
+    description: str
+    on_policy: bool
+    converged: bool
+    rows_left_out: int
+    curve: tuple[Point, ...] = field(default=(), repr=False)
+
+    @property
+    def history(self) -> pl.DataFrame:
+        """The learning curve, if one was asked for: `replayed, td_error, rmse`."""
+        schema = {"replayed": pl.Int64, "td_error": pl.Float64, "rmse": pl.Float64}
+        return pl.DataFrame(map(dataclasses.astuple, self.curve), schema, orient="row")
+
+    def _headline(self) -> list[str]:
+        covered = f"{self.states:,} states"
+        if self.has_actions:
+            share = self.pairs / (self.states * self.actions)
+            covered += f" x {self.actions:,} actions, {self.pairs:,} pairs logged ({share:.0%})"
+        if self.rare_pairs:
+            covered += f", {self.rare_pairs:,} of them fewer than 5 times"
+        return [self.description, f"{self.rows:,} rows, gamma {self.gamma:g}. Coverage: {covered}."]
+
+
+def learn(
+    data: Data,
+    *,
+    algo: str = "q-learning",
+    gamma: float | None = None,
+    alpha: float | str | None = None,
+    epochs: int | None = None,
+    init: float | None = None,
+    policy: Data | None = None,
+    n: int | None = None,
+    lambda_: float | None = None,
+    first_visit: bool = False,
+    unlogged: str = "exclude",
+    seed: int = 0,
+    columns: Chosen | None = None,
+    bins: Bins | None = None,
+    history: PathLike | bool = False,
+    reference: PathLike | Model | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+) -> Learned:
+    """Replay `data`: to its fixed point or, given a step size `alpha`, row by row.
+
+    `data` is a path, a Polars or pandas frame, an Arrow stream, or a list of them. The options are
+    those of `tdoffline learn`. `history=True` keeps the learning curve without writing a file.
+    """
+    method = method_named(algo)
+    tuning = {"epochs": epochs, "init": init, "n": n, "lambda_": lambda_}
+    given = {name: value for name, value in tuning.items() if value is not None}
+    _refuse_misfits(algo, {*given, *["first_visit"] * first_visit}, alpha, unlogged, policy)
+    if reference is not None and not history:
+        raise UsageError("--reference is for the learning curve. Add --history FILE.")
+    settings = Settings(
+        method,
+        gamma=0.0 if gamma is None else gamma,
+        alpha=None if alpha is None else StepSize.parse(alpha),
+        first_visit=first_visit,
+        allow_unlogged=unlogged == "allow",
+        seed=seed,
+        **given,  # type: ignore[arg-type]
+    )
+
+    log = Log(data, columns, bins)
+    settings = dataclasses.replace(settings, gamma=log.gamma(gamma))
+    inputs = [*log.paths, policy, reference]
+    model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)
+    curve_file = None
+    if not isinstance(history, bool):
+        curve_file = Output.claim(history, overwrite=overwrite, inputs=[*inputs, output])
+    if not (reference is None or isinstance(reference, Model)):
+        reference = read_model(reference)
+    target, target_name = _target_policy(policy, log)
+    replayed = replay(log, settings, Extras(target, bool(history), reference))
+
+    command = command_line(
+        "learn",
+        data if isinstance(data, list | tuple) else [data],
+        algo=algo,
+        gamma=settings.gamma,
+        alpha=alpha,
+        policy=policy,
+        first_visit=first_visit,
+        unlogged=unlogged if settings.allow_unlogged else None,
+        seed=seed or None,
+        **given,
+        **log.options,
+    )
+    coverage = Coverage.of(replayed.counts)
+    learned = Learned(
+        table=_table(replayed, method),
+        algo=algo,
+        gamma=settings.gamma,
+        command=command,
+        scene=log.scene,
+        columns=log.columns,
+        bins=log.bins,
+        notes=(*log.notes, *notes_on(replayed, coverage, settings)),
+        description=description(settings, target_name),
+        on_policy=method.target != Target.GREEDY and target is None,
+        converged=replayed.fit.converged,
+        rows_left_out=round(replayed.rows_left_out) + log.rows_left_out,
+        curve=replayed.curve,
+        **dataclasses.asdict(coverage) | {"actions": coverage.actions * method.actions},
+    )
+    if curve_file:
+        curve_file.write_table(learned.history)
+    if model_file:
+        write_model(learned, model_file)
+    return learned
+
+
+def _refuse_misfits(
+    algo: str, given: set[str], alpha: float | str | None, unlogged: str, policy: Data | None
+) -> None:
+    """An option that would do nothing is a misunderstanding, and is better not ignored."""
+    method = method_named(algo)
+    if unlogged not in ("exclude", "allow"):
+        raise UsageError(f"unlogged must be exclude or allow, not {unlogged!r}.")
+    fits = {
+        "epochs": (alpha is not None, "sequential replay. Add --alpha"),
+        "init": (alpha is not None or unlogged == "allow", "sequential replay. Add --alpha"),
+        "n": (method.returns == Return.N_STEP, "n-step-td and n-step-sarsa"),
+        "lambda_": (method.returns == Return.TRACES, "td-lambda, sarsa-lambda and q-lambda"),
+        "first_visit": (method.returns == Return.MONTE_CARLO, "mc and mc-q"),
+    }
+    for name in sorted(given):
+        if not fits[name][0]:
+            raise UsageError(f"--{name.strip('_').replace('_', '-')} is for {fits[name][1]}.")
+    if policy is None or method.takes_policy:
+        return
+    instead = "To evaluate another policy, use --algo expected-sarsa, or `tdoffline evaluate`."
+    if method.target == Target.GREEDY:
+        raise UsageError(f"{algo} learns the greedy policy, so it takes no --policy. {instead}")
+    if not (isinstance(policy, str) and policy == "behavior"):
+        raise UsageError(
+            f"{algo} is on-policy: it evaluates the policy that made the log. {instead}"
+        )
+
+
+def _target_policy(policy: Data | None, log: Log) -> tuple[Callable[[Counts], Floats] | None, str]:
+    """The policy to evaluate, as a function of the counts, and its name. None is the logged one."""
+    name = policy if isinstance(policy, str) else ""
+    if policy is None or name == "behavior":
+        return None, "the logged policy"
+    if name == "uniform":
+        return lambda c: np.full(c.mdp.pairs, 1 / len(c.actions)), "the uniform policy"
+    if name == "optimal":
+        raise UsageError(
+            "A log does not know its optimal policy. Use --algo q-learning to learn it, or write it "
+            "with `tdoffline solve -o optimal.parquet` and give that file."
+        )
+    given = read_policy(policy)
+    return lambda c: given.on(c.mdp, c.states, c.actions, log.scene), f"the policy in {given.name}"
+
+
+def _table(replayed: Replayed, method: Method) -> pl.DataFrame:
+    counts, q = replayed.counts, replayed.fit.q
+    if method.actions:
+        labelled = counts.mdp, counts.states, counts.actions
+        return action_value_table(*labelled, q=q, visits=counts.visits, policy=replayed.policy)
+    return state_value_table(counts.states.gather(counts.mdp.state), value=q, visits=counts.visits)
