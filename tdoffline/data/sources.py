@@ -93,6 +93,7 @@ def _natural(path: Path) -> str:
 def _open_file(path: Path, name: str, known: Collection[str]) -> Table:
     with reading(name):
         suffix = path.suffix.lower()
+        status = path.stat()
         if suffix in _DECOMPRESSORS:
             with _DECOMPRESSORS[suffix](path) as stream:
                 table = _open_spooled(stream, name, known)
@@ -101,7 +102,10 @@ def _open_file(path: Path, name: str, known: Collection[str]) -> Table:
         else:
             with path.open("rb") as pipe:
                 table = _open_spooled(pipe, name, known)
-    return dataclasses.replace(table, path=path)
+    if not path.is_file():
+        return table
+    stamp = f"{status.st_size}-{status.st_mtime_ns}"
+    return dataclasses.replace(table, path=path, location=str(path.absolute()), stamp=stamp)
 
 
 def _open_by_contents(path: Path, name: str, known: Collection[str]) -> Table:

@@ -25,7 +25,8 @@ _MOST_ROWS = 1 << 20
 class Table:
     """`first_line` is set for a table of text, whose cells have no types of their own.
 
-    `spool` keeps alive the temporary file that `frame` reads, if there is one.
+    `spool` keeps alive the temporary file that `frame` reads, if there is one. `location`
+    reopens a file and `stamp` changes when it does; both are empty for frames and streams.
     """
 
     name: str
@@ -35,6 +36,8 @@ class Table:
     first_line: int | None = None
     separator: str = ""
     spool: object = None
+    location: str = ""
+    stamp: str = ""
 
     @property
     def is_text(self) -> bool:
