@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,7 @@ from tdoffline.core.errors import DataError, UsageError, check_fraction
 from tdoffline.core.progress import progress
 from tdoffline.core.scene import Scene
 from tdoffline.core.threads import ordered_map
+from tdoffline.data import edges
 from tdoffline.data.columns import Chosen, known_names
 from tdoffline.data.episodes import completed, linked, rows_chain, with_lookahead
 from tdoffline.data.labels import labels_for
@@ -24,7 +25,7 @@ from tdoffline.data.sources import Data, open_tables
 from tdoffline.data.table import Batch, Table
 
 R = TypeVar("R")
-Bins = Mapping[str, int | str | list[float]]
+Bins = edges.Bins
 
 DEFAULT_GAMMA = 0.99
 # Polars decodes on every core. A few threads keep up with it, and each may hold a table of counts.
@@ -37,8 +38,9 @@ class Log:
     def __init__(self, data: Data, columns: Chosen | None = None, bins: Bins | None = None) -> None:
         chosen = columns or {}
         self._chosen = chosen
-        self.bins: dict[str, list[float]] = {}
-        self.parts = [Part.of(table, chosen) for table in open_tables(data, known_names(chosen))]
+        parts = [Part.of(table, chosen) for table in open_tables(data, known_names(chosen))]
+        self.bins = edges.find_edges(parts, bins) if bins else {}
+        self.parts = [part.cut(self.bins, parts[0].roles) for part in parts]
         self.states = labels_for("state", self._label_types("state"))
         self.actions = labels_for("action", self._label_types("action"))
         self.rows_left_out = 0
@@ -67,7 +69,7 @@ class Log:
         named = {role: self.columns.get(role, ["-"]) for role in self._chosen}
         return {
             "column": [f"{role}={','.join(names)}" for role, names in named.items()],
-            "bins": [f"{name}={','.join(map(str, edges))}" for name, edges in self.bins.items()],
+            "bins": [f"{name}={','.join(map(str, at)) or 1}" for name, at in self.bins.items()],
         }
 
     def has(self, role: str) -> bool:

@@ -1,7 +1,9 @@
 """One table of a log, with its columns understood: from its batches to checked rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,19 +11,24 @@ import polars as pl
 from tdoffline.core.arrays import Codes, Ids
 from tdoffline.core.errors import DataError
 from tdoffline.data import values
+from tdoffline.data.bins import Edges, binned, joined
 from tdoffline.data.columns import Chosen, Roles, find_roles, require
 from tdoffline.data.labels import Labels
 from tdoffline.data.metadata import COMPACTED, MODEL, TRANSITIONS
 from tdoffline.data.rows import TERMINATED, TRUNCATED, UNFLAGGED, Need, Rows
-from tdoffline.data.table import Batch, Table
+from tdoffline.data.table import Batch, Table, reading
 
 _FLAGS = ("terminated", "truncated", "done")
 
 
 @dataclass(frozen=True)
 class Part:
+    """`cut_as` gives the name in `bins` of each column that is cut into bins."""
+
     table: Table
     roles: Roles
+    bins: Edges = field(default_factory=dict)
+    cut_as: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, chosen: Chosen) -> "Part":
@@ -37,6 +44,24 @@ class Part:
         if not part.has("episode", "step", "time", *_FLAGS) or part.has("weight"):
             part.require("next_state")
         return part
+
+    def cut(self, bins: Edges, named: Roles) -> "Part":
+        """This part with `bins`, whose columns are those of `named`, applied."""
+        cut_as = {
+            column: name
+            for role in ("state", "action", "next_state", "next_action")
+            for column, name in zip(
+                self.roles.get(role, []), named.get(role.removeprefix("next_"), []), strict=False
+            )
+            if any(key == name or key.startswith((f"{name}[", f"{name}.")) for key in bins)
+        }
+        return dataclasses.replace(self, bins=bins, cut_as=cut_as)
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        """The first rows, as they are stored."""
+        with reading(self.table.name):
+            return self.table.frame.head(1000).collect()
 
     def has(self, *roles: str) -> bool:
         """Whether the table has a column for any of `roles`."""
@@ -58,8 +83,17 @@ class Part:
 
     def label_types(self, *roles: str) -> Iterator[pl.DataType]:
         for names in (self.roles[role] for role in roles if role in self.roles):
-            types = {n: pl.Unknown() if self.table.is_text else self.table.schema[n] for n in names}
+            types = {name: self._label_type(name) for name in names}
             yield pl.Struct(types) if len(names) > 1 else types[names[0]]
+
+    def _label_type(self, column: str) -> pl.DataType:
+        if column in self.cut_as:
+            return self._cut(pl.Series(column, dtype=self.table.schema[column])).dtype
+        return pl.Unknown() if self.table.is_text else self.table.schema[column]
+
+    def _cut(self, cells: pl.Series) -> pl.Series:
+        name = self.cut_as.get(cells.name)
+        return cells if name is None else binned(cells, name, self.bins)
 
     def batches(self, *roles: str) -> Iterator[Batch]:
         return self.table.batches([name for role in roles for name in self.roles.get(role, [])])
@@ -77,8 +111,7 @@ class Part:
 
     def cells(self, batch: Batch, role: str) -> pl.Series:
         """A role's column, or its columns as a struct."""
-        names = self.roles[role]
-        return batch.frame[names[0]] if len(names) == 1 else batch.frame[names].to_struct()
+        return joined([self._cut(batch.frame[name]) for name in self.roles[role]])
 
     def rows(self, batch: Batch, need: Need, states: Labels, actions: Labels) -> Rows:
         """Everything of `Rows` that one row holds by itself."""
