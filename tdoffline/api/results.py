@@ -4,10 +4,13 @@ import abc
 import dataclasses
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
+from tdoffline.core.errors import UsageError
 from tdoffline.core.model import Model
 from tdoffline.data.metadata import to_json
 from tdoffline.data.models import describe, model_output, write_model
@@ -15,6 +18,8 @@ from tdoffline.data.output import PathLike
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from tdoffline.pipeline.lookup import Lookup
 
 
 class Result(abc.ABC):
@@ -50,6 +55,41 @@ class ModelResult(Model, Result):
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file. An earlier model is replaced; other files need `overwrite`."""
         write_model(self, model_output(path, overwrite=overwrite))
+
+    def predict(self, states: Any, *, seed: int | None = None, most_likely: bool = False) -> Any:
+        """`action, probability, value`: a named tuple for one state, a frame for several.
+
+        `states` is one state, or a list, array, series or frame of them, as they were logged. An
+        unknown state gets None. A stochastic policy is sampled, unless `most_likely`. Without a
+        `seed`, calls take turns on one stream that starts from seed 0.
+        """
+        from tdoffline.pipeline.lookup import luck_from
+
+        own = seed is None and not most_likely
+        luck = self._luck if own else luck_from(seed or 0, most_likely=most_likely)
+        return self._lookup.predict(states, luck)
+
+    def act(self, states: Any, *, seed: int | None = None, most_likely: bool = False) -> Any:
+        """The action for one state, or a series of actions for several. See `predict`."""
+        if not self.has_actions:
+            raise UsageError(f"{self.algo} learns state values, not actions. Use value_of().")
+        answer = self.predict(states, seed=seed, most_likely=most_likely)
+        return answer["action"] if isinstance(answer, pl.DataFrame) else answer.action
+
+    def value_of(self, states: Any) -> Any:
+        """The value of one state under the policy, or a series of values for several."""
+        answer = self.predict(states, most_likely=True)
+        return answer["value"] if isinstance(answer, pl.DataFrame) else answer.value
+
+    @cached_property
+    def _lookup(self) -> "Lookup":
+        from tdoffline.pipeline.lookup import Lookup
+
+        return Lookup(self)
+
+    @cached_property
+    def _luck(self) -> "np.random.Generator":
+        return np.random.default_rng(0)
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.model import model_view

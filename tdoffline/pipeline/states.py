@@ -1,0 +1,116 @@
+"""A model's states, and how to find raw states among them through its columns and bins."""
+
+import bisect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tdoffline.core.arrays import Array
+from tdoffline.core.errors import DataError
+from tdoffline.core.matching import SEPARATOR, label_text
+from tdoffline.core.model import Model
+from tdoffline.data.bins import elements, joined, state_labels
+from tdoffline.data.sources import open_table
+from tdoffline.pipeline.index import Finder, finder, scalar_text
+
+_SCALARS = (int, float, str, type(None))
+_SEQUENCES = (list, tuple, np.ndarray)
+
+
+class States:
+    """Positions count along `labels`. A state that is not among them has the position -1."""
+
+    def __init__(self, labels: pl.Series, model: Model) -> None:
+        self.labels = labels
+        self.columns = model.columns.get("state", ["state"])
+        self._dtype = labels.dtype
+        self._compound = labels.dtype.is_nested()
+        self._bins = model.bins
+        self._finders: dict[pl.DataType, Finder] = {}
+        sample = labels.head(1)
+        parts = sample.struct.unnest() if len(self.columns) > 1 else [sample]
+        named = zip(parts, self.columns, strict=True)
+        self.parts = [key for part, name in named for key, _ in elements(part, name)]
+        if not self._compound:
+            self.parts = self.columns
+        self._edges = [model.bins.get(part) for part in self.parts]
+        # Lists that were not binned may have any length.
+        self._any_length = "List" in str(self._dtype) and not any(self._edges)
+
+    def is_one(self, given: Any) -> bool:
+        """Whether `given` is one state rather than several."""
+        if isinstance(given, _SEQUENCES):
+            return self._compound and not all(isinstance(x, (*_SEQUENCES, Mapping)) for x in given)
+        return isinstance(given, Mapping) or not hasattr(given, "__len__") or isinstance(given, str)
+
+    def find_rows(self, frame: pl.DataFrame) -> Array:
+        """The position of each row's state."""
+        cells = state_labels(frame, {"state": self.columns}, self._bins)
+        if cells.dtype not in self._finders:
+            self._finders[cells.dtype] = finder(self.labels, cells.dtype)
+        return self._finders[cells.dtype](cells)
+
+    def find_many(self, given: Any) -> Array:
+        """The positions of the states in a list, an array, a series or a frame."""
+        if hasattr(given, "columns"):
+            return self.find_rows(open_table(given).frame.collect())
+        if not isinstance(given, pl.Series):
+            if getattr(given, "dtype", np.dtype(object)).kind not in "biufU":
+                return np.array([self.find(state) for state in given], np.int32)
+            given = pl.Series(np.asarray(given))
+        if isinstance(self._dtype, pl.Struct) and isinstance(given.dtype, pl.Array):
+            names = self.labels.struct.fields
+            if given.dtype.size != len(names) or self.parts != self.columns:
+                return self.find_many(given.to_list())
+            given = joined([given.arr.get(at).alias(name) for at, name in enumerate(names)])
+        if len(self.columns) > 1 and isinstance(given.dtype, pl.Struct):
+            return self.find_rows(given.struct.unnest())
+        return self.find_rows(given.to_frame(self.columns[0]))
+
+    def find(self, state: Any) -> int:
+        """The position of one state: a value, its parts in order, or a mapping of its columns."""
+        if isinstance(state, Mapping) and len(self.columns) == 1:
+            state = state.get(self.columns[0], state)
+        values = [state] if type(state) in _SCALARS else list(self._flat(state, self._dtype))
+        if len(values) != len(self._edges):
+            if state is not None and not self._any_length:
+                raise self._misshapen()
+        elif self._bins:
+            values = list(map(_bin, values, self._edges))
+        texts: list[Any] = list(map(scalar_text, values))
+        return -1 if None in texts else self._by_text.get(SEPARATOR.join(texts), -1)
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {text: at for at, text in enumerate(label_text(self.labels).to_list())}
+
+    def _flat(self, value: Any, dtype: Any) -> Iterator[Any]:
+        fields = getattr(dtype, "fields", [])
+        if isinstance(value, Mapping):
+            if not fields or any(field.name not in value for field in fields):
+                raise self._misshapen()
+            value = [value[field.name] for field in fields]
+        if isinstance(value, _SEQUENCES):
+            for at, part in enumerate(value):
+                yield from self._flat(part, fields[at].dtype if at < len(fields) else None)
+        else:
+            yield value.item() if isinstance(value, np.generic) else value
+
+    def _misshapen(self) -> DataError:
+        shape = f"{len(self.parts)} values" if len(self.parts) > 1 else "one value"
+        return DataError(f"A state of this model is {shape}: {', '.join(self.parts)}.")
+
+
+def _bin(value: Any, edges: Sequence[float] | None) -> Any:
+    """`data.bins.binned` of one value."""
+    if edges is None:
+        return value
+    try:
+        number = float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return None if math.isnan(number) else bisect.bisect_right(edges, number)
