@@ -120,6 +120,8 @@ def learn(
         **log.options,
     )
     coverage = Coverage.of(replayed.counts)
+    if not method.actions:
+        coverage = dataclasses.replace(coverage, actions=0, one_action_states=0)
     learned = Learned(
         table=_table(replayed, method),
         algo=algo,
@@ -134,7 +136,7 @@ def learn(
         converged=replayed.fit.converged,
         rows_left_out=round(replayed.rows_left_out) + log.rows_left_out,
         curve=replayed.curve,
-        **dataclasses.asdict(coverage) | {"actions": coverage.actions * method.actions},
+        **dataclasses.asdict(coverage),
     )
     if curve_file:
         curve_file.write_table(learned.history)
@@ -180,8 +182,8 @@ def _target_policy(policy: Data | None, log: Log) -> tuple[Callable[[Counts], Fl
         return lambda c: np.full(c.mdp.pairs, 1 / len(c.actions)), "the uniform policy"
     if name == "optimal":
         raise UsageError(
-            "A log does not know its optimal policy. Use --algo q-learning to learn it, or write it "
-            "with `tdoffline solve -o optimal.parquet` and give that file."
+            "A log does not know its optimal policy. Use --algo q-learning to learn it, or write "
+            "it with `tdoffline solve -o optimal.parquet` and give that file."
         )
     given = read_policy(policy)
     return lambda c: given.on(c.mdp, c.states, c.actions, log.scene), f"the policy in {given.name}"

@@ -44,9 +44,8 @@ class _Commands(click.Group):
             raise  # Click leaves quietly.
         except (TdofflineError, OSError, MemoryError) as error:
             message = "".join(c if c.isprintable() or c == "\n" else " " for c in str(error))
-            failure = click.ClickException(message or "Out of memory.")
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from error
+            failure = click.UsageError if isinstance(error, UsageError) else click.ClickException
+            raise failure(message or "Out of memory.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -64,7 +64,12 @@ class MDP:
     def regrouped(self, pairs: Longs, first_pair: Longs) -> "MDP":
         """Copies of `pairs`, as the pairs of new states. Their next states stay as they are."""
         outcomes, first_outcome = ranges(self.first_outcome, pairs)
-        columns = self.probability, self.reward, self.next_state, self.terminated
-        probability, reward, next_state, terminated = (column[outcomes] for column in columns)
-        action = self.action[pairs]
-        return MDP(first_pair, action, first_outcome, probability, reward, next_state, terminated)
+        return MDP(
+            first_pair=first_pair,
+            action=self.action[pairs],
+            first_outcome=first_outcome,
+            probability=self.probability[outcomes],
+            reward=self.reward[outcomes],
+            next_state=self.next_state[outcomes],
+            terminated=self.terminated[outcomes],
+        )

@@ -11,7 +11,7 @@ RARE = 5
 
 @dataclass(frozen=True)
 class Coverage:
-    """`states` were acted from. `unknown_states` were reached, without an end, but never acted from.
+    """`states` were acted from. `unknown_states` were only reached, without an end.
 
     `rare_pairs` were logged fewer than five times.
     """

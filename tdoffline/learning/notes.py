@@ -48,8 +48,8 @@ def notes_on(replayed: Replayed, coverage: Coverage, settings: Settings) -> Iter
         )
     if replayed.policy_left_out > 1e-9:
         yield (
-            f"At a typical row, {replayed.policy_left_out:.2%} of the policy is missing or falls on "
-            "actions never logged in that state. These are the values of the policy without that."
+            f"On average {replayed.policy_left_out:.2%} of the policy is missing, or falls on "
+            "actions never logged in that state. The values are those of the rest of it."
         )
     if nulls := int(np.isnan(fit.q).sum()):
         cycles = settings.gamma == 1 and settings.method.returns != Return.MONTE_CARLO

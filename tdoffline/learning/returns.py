@@ -75,7 +75,8 @@ def replay_returns(
         carried = learner.lambda_ if learner.returns == Return.TRACES else 1 - 1 / learner.n
         carried *= episodes.visits[follows].sum() / episodes.visits.sum()
         model = equation.following(equation.greedy(q + 0 * start)) if control else equation
-        return carried * error + (1 - carried) * np.nan_to_num(model.paying(error).solve().q)
+        spread = np.nan_to_num(model.paying(error).solve().q)
+        return np.asarray(carried * error + (1 - carried) * spread)
 
     unsettled = 0
     for _ in range(_MOST_ROUNDS if control else 1):

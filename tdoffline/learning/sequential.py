@@ -43,7 +43,9 @@ def replay_in_order(
                 count = part.stop - part.start
                 learner = learner.with_room(count)
                 coins = random.random(count) < 0.5 if learner.double else _NONE
-                replay(learner, Steps(*(column[part] for column in steps)), left_out[part], coins)
+                replay(
+                    learner, Steps._make(column[part] for column in steps), left_out[part], coins
+                )
                 replayed += count
                 if history and (replayed % every == 0 or replayed == rows * settings.epochs):
                     history.add(replayed, _take_mean_error(learner), learner.estimate())
@@ -102,7 +104,7 @@ def _judge_cut_off(share: float, any_terminated: bool, settings: Settings) -> tu
 
 @kernel
 def replay(learner: Learner, steps: Steps, left_out: Flags, coins: Flags) -> None:
-    """Learn from each row. A large table is fetched some rows ahead, or memory would set the pace."""
+    """Learn from each row. A large table is fetched ahead, or memory would set the pace."""
     count, large = len(steps.pair), len(learner.q) > _CACHED_ENTRIES
     for i in range(count):
         if large and i + _AHEAD < count:

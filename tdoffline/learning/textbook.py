@@ -26,7 +26,7 @@ _NONE = np.empty(0, np.bool_)
 
 
 def replay_at_once(log: Log, settings: Settings) -> tuple[Counts, Fit] | None:
-    """Counts of the pairs alone, and their fit. None if the log has to be folded first after all."""
+    """Counts of the pairs alone, and their fit. None if the log must be folded after all."""
     learner = Learner.start(settings, np.arange(2), counting=True)
     reached, actions = np.zeros(0, np.bool_), None
     for rows in log.map(lambda rows: rows, Need()):

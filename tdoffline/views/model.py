@@ -25,7 +25,7 @@ def model_view(model: Model, headline: Sequence[str]) -> RenderableType:
     on_grid = small_grid and model.table["state"].dtype.is_integer()
     body = _grid(model, scene) if on_grid else _states(model, scene)
     lines = [plain(line, "" if at else "bold") for at, line in enumerate(headline)]
-    notes = ["", *(plain(f"Note: {note}") for note in model.notes)] if model.notes else []
+    notes = [Text(), *(plain(f"Note: {note}") for note in model.notes)] if model.notes else []
     return Group(*lines, "", *body, *notes)
 
 
