@@ -17,6 +17,7 @@ from tdoffline.data.models import describe, model_output, write_model
 from tdoffline.data.output import PathLike
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from rich.console import RenderableType
 
     from tdoffline.pipeline.lookup import Lookup
@@ -42,7 +43,9 @@ class Result(abc.ABC):
         return {field.name: getattr(self, field.name) for field in fields if field.repr}
 
     def _repr_html_(self) -> str:
-        return self.to_polars()._repr_html_()
+        from tdoffline.views.markup import as_html
+
+        return as_html(self.__rich__())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +93,12 @@ class ModelResult(Model, Result):
     @cached_property
     def _luck(self) -> "np.random.Generator":
         return np.random.default_rng(0)
+
+    def plot(self, kind: str = "values") -> "Figure":
+        """A matplotlib figure of the `values` and policy, the `coverage`, or the learning `curve`."""
+        from tdoffline.views.charts import model_chart
+
+        return model_chart(self, kind)
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.model import model_view
