@@ -95,7 +95,7 @@ class ModelResult(Model, Result):
         return np.random.default_rng(0)
 
     def plot(self, kind: str = "values") -> "Figure":
-        """A matplotlib figure of the `values` and policy, the `coverage`, or the learning `curve`."""
+        """A matplotlib figure of the `values` and policy, the `coverage` or the `curve`."""
         from tdoffline.views.charts import model_chart
 
         return model_chart(self, kind)
