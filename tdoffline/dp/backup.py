@@ -5,21 +5,25 @@ worth 0. States without pairs stop, and at gamma 1 so may those that can idle fo
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tdoffline.core.arrays import Flags, Floats, Ids, Longs
-from tdoffline.core.hints import unsigned
+from tdoffline.core.hints import prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.core.mdp import MDP
 from tdoffline.core.rules import q_learning, td_target
-from tdoffline.core.threads import ordered_map
+from tdoffline.core.threads import ordered_map, thread_count
+
+T = TypeVar("T")
 
 STOP = -1
+_LOOK_AHEAD = 48
 _CANCELLED = 1e-12
-_OUTCOMES_PER_TASK = 600_000
+_OUTCOMES_PER_TASK = 150_000
 
 
 class Table(NamedTuple):
@@ -48,21 +52,21 @@ def tabulate(mdp: MDP, gamma: float) -> Table:
     """Prepare `mdp` for the kernels, without copying its outcomes."""
     outcomes = mdp.first_outcome, mdp.probability, mdp.next_state, mdp.terminated
     table = Table(mdp.first_pair, *outcomes, np.empty(mdp.pairs), np.empty(mdp.pairs), float(gamma))
-    _over_states(table, lambda first, stop: _summarize(table, mdp.reward, first, stop))
+    over_states(partial(_summarize, table, mdp.reward), mdp.states, len(mdp.reward))
     return table
 
 
 def action_values(table: Table, value: Floats) -> Floats:
     """The q of every pair, one step ahead of `value`."""
     q = np.empty(len(table.reward))
-    _over_states(table, lambda first, stop: _look_ahead(table, value, q, first, stop))
+    over_states(partial(_look_ahead, table, value, q), len(value), len(table.probability))
     return q
 
 
 def improve(table: Table, estimate: Estimate, margin: Floats) -> float:
     """Fill in q, and switch each state that would gain over `margin`. Gives the largest gain."""
-    gains = _over_states(table, lambda first, stop: _improve(table, estimate, margin, first, stop))
-    return max(gains)
+    work = partial(_improve, table, estimate, margin)
+    return max(over_states(work, len(margin), len(table.probability)))
 
 
 @kernel
@@ -83,13 +87,14 @@ def net(total: float, gross: float) -> float:
     return 0.0 if abs(total) < _CANCELLED * gross else total
 
 
-def _over_states(table: Table, work: Callable[[int, int], float | None]) -> list[float]:
-    tasks = len(table.probability) // _OUTCOMES_PER_TASK + 1
-    states = len(table.first_pair) - 1
-    if tasks == 1:
-        return [work(0, states) or 0.0]
+def over_states(work: Callable[[int, int], T], states: int, outcomes: int) -> list[T]:
+    """Run `work(first, stop)` on ranges of states, on threads if there are outcomes enough."""
+    tasks = outcomes // _OUTCOMES_PER_TASK
+    if tasks < 2:
+        return [work(0, states)]
+    tasks = min(tasks, thread_count())
     spans = pairwise(states * task // tasks for task in range(tasks + 1))
-    return list(ordered_map(lambda span: work(*span) or 0.0, spans))
+    return list(ordered_map(lambda span: work(*span), spans))
 
 
 @kernel
@@ -121,14 +126,15 @@ def _improve(table: Table, estimate: Estimate, margin: Floats, first: int, stop:
 
 
 def _back_up(table: Table, value: Floats, q: Floats, first: int, stop: int) -> None:
+    outcome, last = table.first_outcome[first], len(table.next_state) - 1
     for pair in range(first, stop):
-        ahead = 0.0
-        for o in range(
-            table.first_outcome[unsigned(pair)], table.first_outcome[unsigned(pair + 1)]
-        ):
-            if not table.terminated[unsigned(o)]:
-                next_value = value[unsigned(table.next_state[unsigned(o)])]
-                ahead += table.probability[unsigned(o)] * next_value
+        ahead, end = 0.0, table.first_outcome[unsigned(pair + 1)]
+        while outcome < end:
+            prefetch(value, table.next_state[unsigned(min(outcome + _LOOK_AHEAD, last))])
+            o = unsigned(outcome)
+            if not table.terminated[o]:
+                ahead += table.probability[o] * value[unsigned(table.next_state[o])]
+            outcome += 1
         q[unsigned(pair)] = td_target(table.reward[unsigned(pair)], table.gamma, ahead)
 
 

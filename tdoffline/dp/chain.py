@@ -5,6 +5,7 @@ is discounted or terminates. Then (A v)[s] = leak[s] v[s] + sum of weight * (v[s
 which stays accurate when the leak is tiny, where v - gamma P v would cancel to noise.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,14 @@ import numpy as np
 from tdoffline.core.arrays import Flags, Floats, Ids, Longs, offsets, owners, sum_by
 from tdoffline.core.hints import prefetch, unsigned
 from tdoffline.core.jit import kernel
-from tdoffline.dp.backup import STOP, Table, net
+from tdoffline.dp.backup import STOP, Table, net, over_states
 
 
 class Chain(NamedTuple):
-    """State `s` has the moves `first[s]:first[s + 1]`. `diagonal` is its leak plus their weights."""
+    """State `s` has the moves `first[s]:first[s + 1]`. `diagonal` is leak plus weights.
+
+    An outcome that ends or stays keeps its place, as a move of weight 0 to the state itself.
+    """
 
     first: Longs
     target: Ids
@@ -76,7 +80,16 @@ def moves_matrix(chain: Chain) -> Any:
     shape = len(chain.leak), len(chain.leak)
     moves = csr_array((chain.weight, chain.target, chain.first.astype(np.int32)), shape, copy=True)
     moves.sum_duplicates()
+    moves.eliminate_zeros()
     return moves
+
+
+def components(moves: Any) -> Ids:
+    """The strongly connected component of each state, numbered after all that it leads to."""
+    from scipy.sparse.csgraph import connected_components
+
+    label: Ids = connected_components(moves, connection="strong")[1]
+    return label
 
 
 def product(chain: Chain, value: Floats) -> Floats:
@@ -108,26 +121,28 @@ def _multiply(chain: Chain, value: Floats, result: Floats) -> None:
 
 
 def _mix(table: Table, mixture: _Mixture) -> Chain:
-    states, room = len(mixture.first) - 1, _count_outcomes(table.first_outcome, mixture.pair)
-    first, target = np.zeros(states + 1, np.int64), np.empty(room, np.int32)
-    chain = Chain(first, target, np.empty(room), *(np.empty(states) for _ in range(3)))
-    moves = _fill(table, mixture, chain)
-    return chain._replace(target=target[:moves], weight=chain.weight[:moves])
+    states, first = len(mixture.first) - 1, np.zeros_like(mixture.first)
+    moves = _count_moves(table.first_outcome, mixture, first)
+    per_state = (np.empty(states) for _ in range(3))
+    chain = Chain(first, np.empty(moves, np.int32), np.empty(moves), *per_state)
+    over_states(partial(_fill, table, mixture, chain), states, moves)
+    return chain
 
 
 @kernel
-def _count_outcomes(first_outcome: Longs, pairs: Longs) -> int:
-    count = 0
-    for i in range(len(pairs)):
-        count += first_outcome[pairs[i] + 1] - first_outcome[pairs[i]]
-    return count
-
-
-@kernel
-def _fill(table: Table, mixture: _Mixture, chain: Chain) -> int:
+def _count_moves(first_outcome: Longs, mixture: _Mixture, first: Longs) -> int:
     moves = 0
-    for state in range(len(chain.leak)):
-        reward = gross = moved = 0.0
+    for state in range(len(first) - 1):
+        for i in range(mixture.first[state], mixture.first[state + 1]):
+            moves += first_outcome[mixture.pair[i] + 1] - first_outcome[mixture.pair[i]]
+        first[state + 1] = moves
+    return moves
+
+
+@kernel
+def _fill(table: Table, mixture: _Mixture, chain: Chain, first: int, stop: int) -> None:
+    for state in range(first, stop):
+        move, reward, gross, moved = chain.first[state], 0.0, 0.0, 0.0
         leak = 1.0 if mixture.first[state] == mixture.first[state + 1] else 0.0
         for i in range(mixture.first[state], mixture.first[state + 1]):
             _prefetch_pairs(table, mixture.pair, i)
@@ -135,17 +150,16 @@ def _fill(table: Table, mixture: _Mixture, chain: Chain) -> int:
             reward += share * table.reward[pair]
             gross += share * abs(table.reward[pair])
             leak += share * (1 - table.gamma + table.gamma * table.ending[pair])
-            for o in range(table.first_outcome[pair], table.first_outcome[pair + 1]):
-                if not table.terminated[o] and table.next_state[o] != state:
-                    chain.target[moves] = table.next_state[o]
-                    chain.weight[moves] = share * table.gamma * table.probability[o]
-                    moved += chain.weight[moves]
-                    moves += 1
-        chain.first[state + 1] = moves
+            for outcome in range(table.first_outcome[pair], table.first_outcome[pair + 1]):
+                o = unsigned(outcome)
+                target = state if table.terminated[o] else table.next_state[o]
+                weight = 0.0 if target == state else share * table.gamma * table.probability[o]
+                chain.target[unsigned(move)], chain.weight[unsigned(move)] = target, weight
+                moved += weight
+                move += 1
         chain.reward[state] = net(reward, gross)
         chain.leak[state] = leak
         chain.diagonal[state] = leak + moved
-    return moves
 
 
 def _prefetch_pairs(table: Table, pairs: Longs, i: int) -> None:

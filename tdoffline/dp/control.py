@@ -8,14 +8,25 @@ import numpy as np
 from tdoffline.core.arrays import Flags, Floats, Ids, Longs
 from tdoffline.core.mdp import MDP
 from tdoffline.dp.backup import STOP, Estimate, Table, action_values, tabulate
-from tdoffline.dp.cycles import NOISE, idle_pairs, is_zero, require_some_value, safe_pairs
+from tdoffline.dp.chain import of_choice
+from tdoffline.dp.cycles import (
+    NOISE,
+    idle_pairs,
+    is_zero,
+    recurrent_classes,
+    refuse_gain,
+    require_some_value,
+    safe_pairs,
+)
 from tdoffline.dp.graph import graph_of, head_for, states_with
-from tdoffline.dp.greedy import TIE, as_policy, greedy_choice, prefer
+from tdoffline.dp.greedy import TIE, as_policy, greedy_choice, prefer, ties
 from tdoffline.dp.iteration import Iteration
+from tdoffline.dp.linear import DENSE_STATES
 from tdoffline.dp.prediction import evaluate, evaluate_from
 from tdoffline.dp.solution import TOLERANCE, EndlessReward, NotConverged, Solution, magnitude
 
 _NARROW_TIE = 1e-13
+_NEARLY_ONE = 0.9999
 
 
 def optimize(mdp: MDP, gamma: float) -> Solution:
@@ -32,8 +43,11 @@ def optimize(mdp: MDP, gamma: float) -> Solution:
 
 
 def _discounted(mdp: MDP, table: Table) -> Iteration:
-    lowest = np.where(mdp.acted_from, mdp.first_pair[:-1], STOP)
-    found = _starting(table, lowest, ~mdp.acted_from)
+    if mdp.states <= DENSE_STATES:  # Only here does a search for the ends cost less than a round.
+        myopic = greedy_choice(table, table.reward, TIE)
+    else:
+        *_, myopic = ties(table, table.reward, TIE)
+    found = _starting(table, myopic, ~mdp.acted_from)
     if not found.run_quickly():
         graph = graph_of(table, np.ones(mdp.pairs, np.bool_))
         best_paid = (table.reward == table.reward.max()).astype(np.float64)
@@ -61,7 +75,14 @@ def _undiscounted(mdp: MDP, table: Table) -> Iteration:
     reward = np.where(is_zero(table.reward) & (table.ending == 0), 0.0, table.reward)
     reward[~graph.allowed & valued[graph.state]] = -np.inf
     found = _starting(table._replace(reward=reward), choice, may_stop)
-    found.run(_nearest_first(np.where(to_end == STOP, idle_distance, distance)))
+    try:
+        found.run(_nearest_first(np.where(to_end == STOP, idle_distance, distance)))
+    except NotConverged:
+        # On the way to a gaining cycle, policies can come to last too long to evaluate.
+        patient = _discounted(mdp, table._replace(gamma=_NEARLY_ONE)).estimate.choice
+        chain = of_choice(table, patient)
+        refuse_gain(chain, recurrent_classes(chain))
+        raise
 
     found.estimate.value[~valued & mdp.acted_from] = np.nan
     require_some_value(found.estimate.value[mdp.acted_from])

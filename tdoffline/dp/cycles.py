@@ -9,7 +9,7 @@ import numpy as np
 from tdoffline.core.arrays import Flags, Floats, Ids, owners, sum_by
 from tdoffline.core.errors import DataError
 from tdoffline.dp.backup import Table
-from tdoffline.dp.chain import Chain, moves_matrix, within
+from tdoffline.dp.chain import Chain, components, moves_matrix, within
 from tdoffline.dp.graph import Graph, graph_of, lasting, reaching, states_with
 from tdoffline.dp.linear import System
 from tdoffline.dp.solution import TOLERANCE, EndlessReward, NotConverged, scale
@@ -50,9 +50,7 @@ def safe_pairs(table: Table, graph: Graph, idle: Flags) -> Flags:
 
 def recurrent_classes(chain: Chain) -> Ids:
     """The closed class of each state that recurs for ever, and -1 for the others."""
-    from scipy.sparse.csgraph import connected_components
-
-    label = connected_components(moves_matrix(chain), connection="strong")[1]
+    label = components(moves_matrix(chain))
     source = owners(chain.first)
     transient = np.zeros(len(label), np.bool_)
     transient[label[chain.leak > 0]] = True

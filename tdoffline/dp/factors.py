@@ -1,10 +1,11 @@
-"""Sparse direct solves for chains that mix slowly, on only those moves that cannot fill in.
+"""Sparse direct solves for chains that mix slowly, on only those parts that cannot fill in.
 
 Factoring a large fast-mixing graph would take hours, and a chain may be slow in one part and fast
-in another. So two thinned copies are factored, and the Krylov method makes up the difference:
+in another. So thinned copies are factored, and the Krylov method makes up the difference:
 
 - the moves between near neighbors, which are all the moves of a corridor or a grid;
-- each state's likeliest move, which is the only move of a deterministic chain.
+- the cycles of each state's likeliest move, which with one sweep solve a deterministic chain;
+- the flows between slices of the graph, for a chain that is long but too thick to factor.
 """
 
 from collections.abc import Callable
@@ -12,53 +13,97 @@ from typing import Any
 
 import numpy as np
 
-from tdoffline.core.arrays import Flags, Floats, Ids
-from tdoffline.dp.chain import Chain, moves_matrix
+from tdoffline.core.arrays import Flags, Floats, Ids, Longs, sum_by
+from tdoffline.dp.chain import Chain, components, moves_matrix
 from tdoffline.dp.solution import NotConverged
+
+Solver = Callable[[Floats], Floats]
 
 _HUB_LINKS = 200
 _BAND_OPERATIONS = 1e9
+_SLICES = 1000
 # Within 6 moves, a plane with diagonal moves has 169 states, and a cubic lattice has 377.
 _RADIUS, _FLAT_NEIGHBORHOOD = 6, 300
+_SWEEPS_TO_ORDER, _VISITS_PER_ENTRY = 40, 10
 
 
 class Factors:
-    """Rough `solvers` of A z = r, and an `order` in which one sweep solves an acyclic chain."""
+    """Rough `solvers` of A z = r, and an `order` in which one sweep solves an acyclic chain.
+
+    `sweeps` is about what they cost to make, in passes over the chain's moves.
+    """
 
     def __init__(self, chain: Chain) -> None:
-        from scipy.sparse.csgraph import connected_components
-
-        moves = moves_matrix(chain)
-        components, label = connected_components(moves, connection="strong")
-        # SciPy numbers a component after all those that it leads to.
-        self.order: Ids = np.argsort(label, kind="stable").astype(np.int32)
-        self.solvers: list[Callable[[Floats], Floats]] = []
-        if components == len(label):
-            return
-        moves = moves.tocoo()
+        self.solvers: list[Solver] = []
+        self.sweeps = _SWEEPS_TO_ORDER
+        self._chain = chain
+        moves = moves_matrix(chain).tocoo()
         likeliest = moves.data > chain.diagonal[moves.row] / 2
-        near = likeliest if likeliest.all() else _near(moves)
-        if near.any():
-            self.solvers.append(_factor(moves, near, chain.diagonal))
-        if (likeliest & ~near).any():
-            self.solvers.append(_factor(moves, likeliest, chain.diagonal))
+        label = components(moves)
+        track = label if likeliest.all() else components(_only(moves, likeliest))
+        self.order: Ids = np.lexsort((track, label)).astype(np.int32)
+
+        left = label[moves.row] == label[moves.col]
+        if (left & ~likeliest).any():
+            position, near = _arrange(moves)
+            left &= ~near
+            if left.any():
+                self._add_slices(moves, position * _SLICES // len(position))
+            self._add_moves(moves, near)
+        circling = likeliest & (track[moves.row] == track[moves.col])
+        if (circling & left).any():
+            self._add_moves(moves, circling)
+
+    def _add_moves(self, moves: Any, kept: Flags) -> None:
+        involved = np.zeros(moves.shape[0], np.bool_)
+        involved[moves.row[kept]] = involved[moves.col[kept]] = True
+        states = np.flatnonzero(involved)
+        solve = self._factor(self._chain.diagonal[states], _only(moves, kept)[states][:, states])
+
+        def solve_involved(residual: Floats) -> Floats:
+            step = np.zeros(len(residual))
+            step[states] = solve(residual[states])
+            return step
+
+        self.solvers.append(solve_involved)
+
+    def _add_slices(self, moves: Any, part: Longs) -> None:
+        parts = int(part.max()) + 1
+        source, target = part[moves.row], part[moves.col]
+        crossing = moves.data * (source != target)
+        flows = type(moves)((crossing, (source, target)), (parts, parts)).tocsr()
+        diagonal = sum_by(part, self._chain.leak, parts) + sum_by(source, crossing, parts)
+        solve = self._factor(np.where(diagonal > 0, diagonal, 1.0), flows)
+        self.solvers.append(lambda residual: solve(sum_by(part, residual, parts))[part])
+
+    def _factor(self, diagonal: Floats, moves: Any) -> Solver:
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import splu
+
+        matrix = (diags_array(diagonal) - moves).tocsc()
+        try:  # The diagonal dominates, so no pivoting is needed.
+            factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, relax=1, panel_size=1)
+        except RuntimeError as error:
+            raise NotConverged from error
+        self.sweeps += _VISITS_PER_ENTRY * factors.nnz // len(self._chain.target)
+        solve: Solver = factors.solve
+        return solve
 
 
-def _near(moves: Any) -> Flags:
-    """The moves within a band that is cheap to factor, once states are ordered breadth first."""
+def _arrange(moves: Any) -> tuple[Longs, Flags]:
+    """Each state's place in a breadth-first order, and the moves in a band that factors cheaply."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     states = moves.shape[0]
     hub = np.bincount(np.concatenate(moves.coords), minlength=states) > _HUB_LINKS
-    local: Flags = ~hub[moves.row] & ~hub[moves.col]  # A hub would make all states neighbors.
+    local = ~hub[moves.row] & ~hub[moves.col]  # A hub would make all states neighbors.
     links = _only(moves, local)
-    links = (links + links.T).tocsr().astype(bool)
+    links = (links + links.T).astype(bool)
     position = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
     band = np.sqrt(_BAND_OPERATIONS / states)
     if _is_flat(links):  # Then a fill-reducing order does far better than the band suggests.
         band = max(band, 6 * np.sqrt(states))
-    local &= np.abs(position[moves.row] - position[moves.col]) <= band
-    return local
+    return position, local & (np.abs(position[moves.row] - position[moves.col]) <= band)
 
 
 def _is_flat(links: Any) -> bool:
@@ -71,18 +116,5 @@ def _is_flat(links: Any) -> bool:
     return True
 
 
-def _factor(moves: Any, kept: Flags, diagonal: Floats) -> Callable[[Floats], Floats]:
-    from scipy.sparse import diags_array
-    from scipy.sparse.linalg import splu
-
-    matrix = (diags_array(diagonal) - _only(moves, kept)).tocsc()
-    try:  # The diagonal dominates, so no pivoting is needed.
-        factors = splu(matrix, diag_pivot_thresh=0.0, relax=1, panel_size=4)
-    except RuntimeError as error:
-        raise NotConverged from error
-    solve: Callable[[Floats], Floats] = factors.solve
-    return solve
-
-
 def _only(moves: Any, kept: Flags) -> Any:
-    return type(moves)((moves.data[kept], (moves.row[kept], moves.col[kept])), moves.shape)
+    return type(moves)((moves.data[kept], (moves.row[kept], moves.col[kept])), moves.shape).tocsr()

@@ -24,20 +24,28 @@ def greedy(mdp: MDP, q: Floats, gamma: float) -> Floats:
 
 def greedy_choice(table: Table, q: Floats, tie: float) -> Longs:
     """Each state's best pair, where those within `tie` of the best, relatively, are tied."""
-    q = np.ascontiguousarray(q, np.float64)
-    best = np.full(len(table.first_pair) - 1, -np.inf)
-    _find_best(table.first_pair, q, best)
-    margin = np.where(np.isfinite(best), tie * magnitude(best) + NOISE, 0.0)
-    tied, choice = np.empty(len(q), np.bool_), np.full(len(best), STOP, np.int64)
-    _mark_ties(table.first_pair, q, best - margin, tied, choice)
+    best, margin, tied, choice = ties(table, q, tie)
     if np.count_nonzero(tied) == np.count_nonzero(choice != STOP):
         return choice
 
+    if table.gamma < 1 and not table.ending.any():
+        return choice
     graph = graph_of(table, tied)
     if table.gamma == 1:  # Where no end is in reach, the values are earned on the way to idling.
         idle = idle_pairs(table, tied & (np.abs(best) <= margin)[graph.state])
         choice = prefer(head_for(table, graph, idle.astype(np.float64))[0], choice)
     return prefer(head_for(table, graph, table.ending)[0], choice)
+
+
+def ties(table: Table, q: Floats, tie: float) -> tuple[Floats, Floats, Flags, Longs]:
+    """Each state's best q and the margin around it, the pairs within that, and the lowest."""
+    q = np.ascontiguousarray(q, np.float64)
+    best = np.full(len(table.first_pair) - 1, -np.inf)
+    _find_best(table.first_pair, q, best)
+    margin = np.where(np.isfinite(best), tie * magnitude(best) + NOISE, 0.0)
+    tied, lowest = np.empty(len(q), np.bool_), np.full(len(best), STOP, np.int64)
+    _mark_ties(table.first_pair, q, best - margin, tied, lowest)
+    return best, margin, tied, lowest
 
 
 def prefer(choice: Longs, otherwise: Longs) -> Longs:

@@ -1,5 +1,6 @@
 """Policy iteration, in a quick form for fast-mixing problems and a thorough one for all."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,47 +9,49 @@ from tdoffline.core.arrays import Flags, Floats, Ids, Longs
 from tdoffline.dp.backup import STOP, Estimate, Table, improve, relax
 from tdoffline.dp.chain import of_choice
 from tdoffline.dp.cycles import recurrent_classes, refuse_gain
-from tdoffline.dp.graph import graph_of, reaching, states_with
-from tdoffline.dp.greedy import as_policy
+from tdoffline.dp.factors import Factors
+from tdoffline.dp.graph import graph_of, head_for, reaching, states_with
+from tdoffline.dp.greedy import as_policy, prefer
 from tdoffline.dp.linear import System
 from tdoffline.dp.solution import TOLERANCE, NotConverged, magnitude
 
 # A state switches only for a relative gain above rounding, so that ties cannot cycle.
-_MARGIN = 1e-14
+_MARGIN = 4e-15
 _ROUNDS = 2000
-_SLOW_ROUNDS = 3
+_SLOW_ROUNDS = 5
+_FEW_SWITCHES = 20
+_ROUGHLY = 0.1
+_ROUND_TO_LEAP = 4
 
 
 @dataclass
 class Iteration:
-    """A policy on its way to optimal. Each method that finishes leaves `estimate` at the optimum."""
+    """A policy on its way to optimal. A run that finishes leaves `estimate` at the optimum."""
 
     table: Table
     estimate: Estimate
     sweeps: int = 0
     error: float = np.inf
+    factors: Factors | None = None
 
     def run_quickly(self) -> bool:
         """Evaluate roughly while many states still switch. Gives up if they do not dwindle."""
-        states = switched = len(self.estimate.choice)
+        switched = len(self.estimate.choice)
         slow_rounds = 0
-        self._improve()
         while slow_rounds < _SLOW_ROUNDS:
+            exact = switched <= _FEW_SWITCHES
             system = System(of_choice(self.table, self.estimate.choice))
-            shrink = min(0.3, 10 * switched / states)
-            value = system.approach(self.estimate.value, max(shrink, 1e-6))
-            if value is None:
+            if exact:
+                self._evaluate(system)
+            elif (value := system.approach(self.estimate.value, _ROUGHLY)) is not None:
+                self.estimate.value[:] = value
+                self.sweeps += system.sweeps
+            else:
                 return False
-            exact = switched <= 2
-            self._settle(system, value, exact)
             before, switched = switched, self._improve()
-            if switched == 0:
-                if not exact:
-                    self._settle(System(system.chain), self.estimate.value, exact=True)
-                    switched = self._improve()
-                if switched == 0:
-                    return True
-            slow_rounds += switched > 0.8 * before
+            if exact and not switched:
+                return True
+            slow_rounds += switched > 0.9 * before
         return False
 
     def run(self, order: Ids) -> None:
@@ -60,27 +63,37 @@ class Iteration:
         by_id = np.arange(len(order), dtype=np.int32)
         orders = [order, order[::-1].copy(), by_id, by_id[::-1].copy()]
         previous = np.full(len(order), -np.inf)
-        for _ in range(_ROUNDS):
-            system = System(of_choice(self.table, self.estimate.choice))
-            self._settle(system, self.estimate.value, exact=True)
+        for number in range(_ROUNDS):
+            system = System(of_choice(self.table, self.estimate.choice), self.factors)
+            self._evaluate(system)
             value, held = self.estimate.value.copy(), self.estimate.choice.copy()
-            self._improve()
-            if np.array_equal(self.estimate.choice, held):
-                return
-            if _stalled(value, previous):
+            if not self._improve() or _stalled(value, previous):
                 self.estimate.choice[:] = held
                 return
             previous = value
+            if number == _ROUND_TO_LEAP:
+                self._leap()
             # Sweeps get as much work as the evaluation took, so neither can dominate by far.
-            work = system.sweeps * len(system.chain.target) / len(self.table.probability)
-            self._relax(orders, int(work / len(orders)) + 1)
+            sweeps = system.sweeps * len(system.chain.target) / len(self.table.probability)
+            self._relax(orders, int(sweeps / len(orders)) + 1)
         raise NotConverged
 
-    def _settle(self, system: System, value: Floats, exact: bool) -> None:
-        if exact:
-            value, self.error = system.solve(value)
-        self.estimate.value[:] = value
+    def _evaluate(self, system: System) -> None:
+        self.estimate.value[:], self.error = system.solve(self.estimate.value)
         self.sweeps += system.sweeps
+        self.factors = system.factors
+
+    def _leap(self) -> None:
+        """Head for the best end wherever that is better. News of it fades on a slippery way."""
+        table, (choice, value, q, _) = self.table, self.estimate
+        worth = np.where(table.ending > 0, q, -np.inf)
+        arriving = np.where(worth == worth.max(), table.ending, 0.0)
+        other = prefer(head_for(table, graph_of(table, q > -np.inf), arriving)[0], choice)
+        with contextlib.suppress(NotConverged):
+            earned, _ = System(of_choice(table, other)).solve(value)
+            better, held = earned > value + TOLERANCE * magnitude(value), choice.copy()
+            choice[better], value[better] = other[better], earned[better]
+            self._keep_ending(held)
 
     def _improve(self) -> int:
         held = self.estimate.choice.copy()

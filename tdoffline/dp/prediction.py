@@ -11,6 +11,8 @@ from tdoffline.dp.graph import graph_of, reaching
 from tdoffline.dp.linear import System
 from tdoffline.dp.solution import Solution
 
+_VISITS_TOLERANCE = 1e-6  # Inflow and outflow cancel, so rounding grows with the episode length.
+
 
 def evaluate(mdp: MDP, policy: Floats, gamma: float) -> Solution:
     """The values of a stochastic policy, with a q for every pair, whether it is taken or not."""
@@ -46,7 +48,7 @@ def occupancy(mdp: MDP, policy: Floats, start: Floats, gamma: float) -> Floats:
         recurs = recurrent_classes(chain) >= 0
     reached = _reached(chain, start > 0) if recurs.any() else recurs
     system = System(transposed(within(chain, ~recurs), np.array(start, np.float64)))
-    visits = np.maximum(system.solve(np.zeros(mdp.states))[0], 0.0)
+    visits = np.maximum(system.solve(np.zeros(mdp.states), _VISITS_TOLERANCE)[0], 0.0)
     return np.where(recurs, np.where(reached, np.inf, 0.0), visits)
 
 

@@ -46,14 +46,14 @@ class NotConverged(DataError):
 def scale(values: Floats) -> float:
     """The size below which a value's error is judged absolutely, not relative to itself.
 
-    It is the median magnitude, so one huge penalty does not blur the rest. Where most values are
-    near 0, it is the largest magnitude, up to 1.
+    It is 1 for ordinary values, and follows them where all are tiny or most are huge. One huge
+    penalty does not move it.
     """
     size = np.abs(values[np.isfinite(values)])
     if not size.any():
         return float(np.finfo(float).tiny)
     sample = np.sort(size[:: len(size) // 1000 + 1])
-    return float(max(sample[len(sample) // 2], min(1.0, size.max())))
+    return float(max(sample[len(sample) // 2] / 1000, min(1.0, size.max())))
 
 
 def magnitude(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Problems beyond the dense solver, one for each route through the sparse ones."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tdoffline.dp.control import optimize
 from tdoffline.dp.prediction import evaluate, occupancy
+from tdoffline.dp.solution import EndlessReward
 from tests.dp.problems import corridor, grid, layered, regular, scattered, shuffled
 from tests.dp.reference import one_step_ahead, policy_values
 
@@ -72,7 +74,29 @@ def test_periodic_chains_side_by_side():
     state, gamma = np.arange(30_000)[:, None, None], 0.99999
     mdp = regular(state // 3 * 3 + (state + 1) % 3, 1, (state % 3 == 0) * state)
     expected = state // 3 * 3 * gamma ** (-state % 3) / (1 - gamma**3)
-    assert_allclose(optimize(mdp, gamma).value, expected.ravel(), rtol=1e-9)
+    assert_allclose(optimize(mdp, gamma).value, expected.ravel(), 1e-9, 1e-14 * expected.max())
+
+
+def test_a_torus_in_three_dimensions_has_its_mean_return_time():
+    shape = (24, 24, 24)
+    cell = np.arange(24**3).reshape(shape)
+    to = np.stack([np.roll(cell, by, axis).ravel() for by in (1, -1) for axis in range(3)], 1)
+    mdp = regular(to[:, None], 1 / 6, 1, to[:, None] == 0)
+    assert evaluate(mdp, uniform(mdp), 1).value[0] == pytest.approx(mdp.states, rel=1e-9)
+
+
+def test_a_long_thick_chain_is_solved_without_factoring_it():
+    mdp = layered(200, 150, back=True)
+    value = evaluate(
+        dataclasses.replace(mdp, reward=np.ones(len(mdp.reward))), uniform(mdp), 1
+    ).value
+    layer = np.arange(mdp.states) // 150
+    assert_allclose(value, 200 * 201 - layer * (layer + 1), rtol=1e-9)
+
+
+def test_a_gaining_cycle_is_found_behind_policies_that_last_too_long():
+    with pytest.raises(EndlessReward):
+        optimize(grid(60, 0.2, step=0, goal=1, ends=False), 1)
 
 
 def test_a_corridor_that_ends_in_a_losing_cycle_has_no_values():
