@@ -32,13 +32,15 @@ def replay_in_order(
     """Replay `settings.epochs` passes of `rows` rows each."""
     random = np.random.default_rng(settings.seed)
     every = -(-rows * settings.epochs // POINTS) if history else rows * settings.epochs
-    replayed, any_terminated = 0, False
+    replayed, any_terminated, largest_reward = 0, False, 0.0
     if history:
         history.add(0, None, learner.estimate())
     for _ in range(settings.epochs):
         before = learner.estimate()
         for steps, left_out in one_pass():
             any_terminated = any_terminated or bool(steps.terminated.any())
+            if learner.returns == Return.TRACES:
+                largest_reward = max(largest_reward, float(np.abs(steps.reward).max()))
             for part in _cut_at_multiples(len(steps.pair), replayed, every):
                 count = part.stop - part.start
                 learner = learner.with_room(count)
@@ -49,6 +51,8 @@ def replay_in_order(
                 replayed += count
                 if history and (replayed % every == 0 or replayed == rows * settings.epochs):
                     history.add(replayed, _take_mean_error(learner), learner.estimate())
+    if learner.returns == Return.TRACES:
+        _refuse_divergence(learner, largest_reward * replayed + abs(settings.init))
     fit = finished(learner, before, settings)
     if learner.returns != Return.MONTE_CARLO:
         return fit
@@ -59,8 +63,6 @@ def replay_in_order(
 def finished(learner: Learner, before: Floats, settings: Settings) -> Fit:
     """The fit after the last pass, which started from the values `before`."""
     q = learner.estimate()
-    if not np.isfinite(q).all():
-        raise DataError("The values diverged. Lower --alpha, or leave it out for batch replay.")
     converged = bool(np.abs(q - before).max() <= TOLERANCE * np.abs(q).max())
     if learner.double and not settings.allow_unlogged:
         q = np.where(learner.twin_visits == 0, learner.q, np.where(learner.visits, q, learner.twin))
@@ -77,6 +79,12 @@ def first_best(mdp: MDP, q: Floats) -> Floats:
     policy = np.zeros(mdp.pairs)
     policy[tied[np.diff(mdp.state[tied], prepend=-1) > 0]] = 1.0
     return policy
+
+
+def _refuse_divergence(learner: Learner, every_reward: float) -> None:
+    """Only traces can overshoot, since they add up to more than 1. No return is this large."""
+    if not np.abs(learner.q).max() <= 100 * (every_reward + abs(learner.floor)):
+        raise DataError("The values diverged. Lower --alpha, or leave it out for batch replay.")
 
 
 def _cut_at_multiples(count: int, done: int, every: int) -> Iterator[slice]:

@@ -1,0 +1,1 @@
+"""Speed and quality, measured. Run each module with `python -m benchmarks.NAME`."""
