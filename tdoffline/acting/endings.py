@@ -14,7 +14,7 @@ def check_episodes_end(env: Environment, policy: Floats) -> None:
     mdp = env.mdp
     taken = policy[mdp.pair] > 0
     source, moves = mdp.state[mdp.pair], taken & ~mdp.terminated
-    if not mdp.terminated.any():
+    if not env.has_episodes:
         cause = f"{env.scene.name} is a continuing task: its episodes never end"
     else:
         tails, heads = source[moves], mdp.next_state[moves]

@@ -31,16 +31,21 @@ _CACHED_OUTCOMES = 100_000
 
 
 class Habit(NamedTuple):
+    """A policy with an element per pair, which sums to 1 in every state that has pairs."""
+
     probability: Floats
     edges: Floats
 
+    @classmethod
+    def of(cls, mdp: MDP, policy: Floats) -> "Habit":
+        return cls(policy, lower_edges(policy, mdp.first_pair))
+
 
 def follower(mdp: MDP, policy: Floats) -> Agent[Habit]:
-    """`policy` has an element per pair, and sums to 1 in every state that has pairs."""
-    return Agent(Habit(policy, lower_edges(policy, mdp.first_pair)), _choose, _respond, _follow)
+    return Agent(Habit.of(mdp, policy), follow, _respond, _run)
 
 
-def _choose(habit: Habit, walk: Walk, state: int, draw: float) -> None:
+def follow(habit: Habit, walk: Walk, state: int, draw: float) -> None:
     first, stop = walk.first_pair[unsigned(state)], walk.first_pair[unsigned(state + 1)]
     pair = pick(habit.edges, first, stop, draw)
     take(walk, state, pair, habit.probability[unsigned(pair)])
@@ -49,7 +54,7 @@ def _choose(habit: Habit, walk: Walk, state: int, draw: float) -> None:
 def _respond(habit: Habit, walk: Walk, rows: Rows, row: int, draw: float) -> None:
     open_row(walk, rows, row)
     if not rows.terminated[row]:
-        _choose(habit, walk, rows.next_state[row], draw)
+        follow(habit, walk, rows.next_state[row], draw)
     close_row(walk, rows, row)
 
 
@@ -68,11 +73,11 @@ def _anticipate(habit: Habit, world: Dynamics, state: int, draw: float) -> None:
 
 
 @kernel
-def _follow(habit: Habit, world: Dynamics, walk: Walk, luck: Luck, rows: Rows) -> int:
+def _run(habit: Habit, world: Dynamics, walk: Walk, luck: Luck, rows: Rows) -> int:
     row, used, draws = 0, 0, luck.draws
     while goes_on(walk, luck, used):
         if walk.at[PAIR] == NO_PAIR:
-            _choose(habit, walk, sample_start(world, draws[used]), draws[used + 1])
+            follow(habit, walk, sample_start(world, draws[used]), draws[used + 1])
             used += DRAWS_PER_START
         outcome = sample_outcome(world, walk.at[PAIR], rows, row, draws[used])
         add_noise(world, outcome, luck, rows, row)

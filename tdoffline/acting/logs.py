@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from tdoffline.acting.sampling import Rows
+from tdoffline.data.datasets import write_dataset
+from tdoffline.data.metadata import TRANSITIONS, footer
+from tdoffline.data.output import Output
 from tdoffline.envs.environment import Environment, numbered
+
+
+def write_log(env: Environment, stretches: Iterable[Rows], output: Output, command: str) -> None:
+    """`command` makes the log again."""
+    facts = footer(TRANSITIONS, command=command, gamma=env.gamma, scene=env.scene)
+    write_dataset(labelled(env, stretches), output, facts)
 
 
 def labelled(env: Environment, stretches: Iterable[Rows]) -> Iterator[pl.DataFrame]:

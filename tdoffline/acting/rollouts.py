@@ -6,8 +6,7 @@ the greater part of the work.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -25,9 +24,11 @@ from tdoffline.acting.sampling import (
     is_over,
 )
 from tdoffline.core.errors import UsageError, check_at_least
+from tdoffline.core.progress import progress
 from tdoffline.envs.environment import Environment, Simulator
 
 Mind = TypeVar("Mind")
+DEFAULT_STEPS = 100_000
 
 # Stretches double in length, so that a short run draws few numbers and compiles nothing.
 _FIRST_STRETCH = 1 << 8
@@ -40,12 +41,14 @@ class Agent(Generic[Mind]):
     """`choose` takes an episode's first action. `respond` completes a row and takes the next.
 
     `run` is the kernel that calls those two on a known MDP, and returns how many rows it filled.
+    `with_room` gives the mind the memory for so many more steps.
     """
 
     mind: Mind
     choose: Callable[[Mind, Walk, int, float], None]
     respond: Callable[[Mind, Walk, Rows, int, float], None]
     run: Callable[[Mind, Dynamics, Walk, Luck, Rows], int]
+    with_room: Callable[[Mind, int], Mind] = lambda mind, steps: mind
 
 
 @dataclass(frozen=True)
@@ -63,26 +66,33 @@ class Budget:
         check_at_least("--episodes", self.episodes, 1)
         check_at_least("--seed", self.seed, 0)
 
-    def spent_on(self, rows: Rows) -> int:
-        return len(rows.step) if self.steps else int((rows.terminated | rows.truncated).sum())
-
 
 def roll(env: Environment, agent: Agent[Mind], budget: Budget) -> Iterator[Rows]:
     """The rows in order. The last one ends its episode: it terminates or is cut off."""
     rng, noise_rng, simulator_rng = np.random.default_rng(budget.seed).spawn(3)
     walk = Walk.of(env, budget.steps, budget.episodes)
+    world = env.simulator or Dynamics.of(env)
+    longest = _LONGEST_STEPPED_STRETCH if env.simulator else _LONGEST_STRETCH
     if env.simulator:
         env.simulator.reset(int(simulator_rng.integers(2**31)))
-        fill, longest = partial(_step_through, agent, env.simulator), _LONGEST_STEPPED_STRETCH
-    else:
-        fill, longest = partial(agent.run, agent.mind, Dynamics.of(env)), _LONGEST_STRETCH
     length = _FIRST_STRETCH
     while not is_over(walk):
         draws = rng.random(DRAWS_PER_STEP * length + DRAWS_PER_START)
         noise = noise_rng.standard_normal(length if len(env.reward_spread) else 0)
-        rows = Rows.empty(length)
-        yield rows.head(fill(walk, Luck(draws, noise), rows))
+        luck, rows = Luck(draws, noise), Rows.empty(length)
+        agent = replace(agent, mind=agent.with_room(agent.mind, length))
+        if isinstance(world, Dynamics):
+            yield rows.between(0, agent.run(agent.mind, world, walk, luck, rows))
+        else:
+            yield rows.between(0, _step_through(agent, world, walk, luck, rows))
         length = min(2 * length, longest)
+
+
+def with_progress(stretches: Iterator[Rows], label: str, budget: Budget) -> Iterator[Rows]:
+    with progress(label, budget.steps or budget.episodes) as advance:
+        for rows in stretches:
+            advance(len(rows.step) if budget.steps else len(rows.ends()))
+            yield rows
 
 
 def _step_through(

@@ -4,6 +4,7 @@ A step fills one row. The environment writes its answer, the agent picks the nex
 `close_row` writes the rest and moves on. Chance comes in as numbers drawn evenly from [0, 1).
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +38,16 @@ class Rows(NamedTuple):
         kinds = ("i8", "i8", "i4", "i4", "f8", "i4", "i4", "?", "?", "f8")
         return cls._make(np.empty(length, kind) for kind in kinds)
 
-    def head(self, length: int) -> "Rows":
-        return Rows._make(column[:length] for column in self)
+    @classmethod
+    def joined(cls, stretches: Iterable["Rows"]) -> "Rows":
+        return cls._make(map(np.concatenate, zip(*stretches, strict=True)))
+
+    def between(self, first: int, stop: int) -> "Rows":
+        return Rows._make(column[first:stop] for column in self)
+
+    def ends(self) -> Longs:
+        """One past the last row of each episode that ends here."""
+        return np.flatnonzero(self.terminated | self.truncated) + 1
 
 
 class Luck(NamedTuple):

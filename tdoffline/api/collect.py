@@ -11,24 +11,19 @@ import polars as pl
 
 from tdoffline.acting.endings import check_episodes_end
 from tdoffline.acting.following import follower
-from tdoffline.acting.logs import labelled
+from tdoffline.acting.logs import write_log
 from tdoffline.acting.policies import behavior_on
-from tdoffline.acting.rollouts import Budget, roll
+from tdoffline.acting.rollouts import DEFAULT_STEPS, Budget, roll, with_progress
 from tdoffline.acting.sampling import Rows
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import Result
 from tdoffline.core.files import Scratch
-from tdoffline.core.progress import progress
-from tdoffline.data.datasets import write_dataset
-from tdoffline.data.metadata import TRANSITIONS, footer
 from tdoffline.data.output import Output, PathLike
 from tdoffline.envs.catalog import open_environment
 from tdoffline.envs.options import Options, spelled
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-DEFAULT_STEPS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +99,11 @@ def collect(
         gamma=gamma,
         seed=seed,
     )
-    facts = footer(TRANSITIONS, command=command, gamma=world.gamma, scene=world.scene)
     tally = _Tally()
     stretches = roll(world, follower(world.mdp, behavior.probability), budget)
-    write_dataset(labelled(world, tally.watching(stretches, budget)), target, facts)
+    write_log(
+        world, tally.watching(with_progress(stretches, "Collecting", budget)), target, command
+    )
     return Dataset(
         path=target.path,
         env=world.scene.name,
@@ -130,12 +126,10 @@ class _Tally:
     terminated: int = 0
     reward: float = 0.0
 
-    def watching(self, stretches: Iterator[Rows], budget: Budget) -> Iterator[Rows]:
-        with progress("Collecting", budget.steps or budget.episodes) as advance:
-            for rows in stretches:
-                self.rows += len(rows.step)
-                self.episodes = int(rows.episode[-1]) + 1
-                self.terminated += int(np.count_nonzero(rows.terminated))
-                self.reward += float(rows.reward.sum())
-                advance(budget.spent_on(rows))
-                yield rows
+    def watching(self, stretches: Iterator[Rows]) -> Iterator[Rows]:
+        for rows in stretches:
+            self.rows += len(rows.step)
+            self.episodes = int(rows.episode[-1]) + 1
+            self.terminated += int(np.count_nonzero(rows.terminated))
+            self.reward += float(rows.reward.sum())
+            yield rows

@@ -41,6 +41,10 @@ class Environment:
     notes: tuple[str, ...] = ()
 
     @property
+    def has_episodes(self) -> bool:
+        return bool(self.max_steps or self.mdp.terminated.any())
+
+    @property
     def uniform(self) -> Floats:
         """The policy that takes each of a state's actions equally often."""
         return self.mdp.normalized(np.ones(self.mdp.pairs))

@@ -1,0 +1,1 @@
+"""The experiments of `tdoffline demo`. Each takes a seed and returns its `Findings`."""
