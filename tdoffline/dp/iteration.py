@@ -89,6 +89,8 @@ class Iteration:
         worth = np.where(table.ending > 0, q, -np.inf)
         arriving = np.where(worth == worth.max(), table.ending, 0.0)
         other = prefer(head_for(table, graph_of(table, q > -np.inf), arriving)[0], choice)
+        if np.array_equal(other, choice):
+            return
         with contextlib.suppress(NotConverged):
             earned, _ = System(of_choice(table, other)).solve(value)
             better, held = earned > value + TOLERANCE * magnitude(value), choice.copy()

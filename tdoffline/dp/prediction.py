@@ -15,7 +15,10 @@ _VISITS_TOLERANCE = 1e-6  # Inflow and outflow cancel, so rounding grows with th
 
 
 def evaluate(mdp: MDP, policy: Floats, gamma: float) -> Solution:
-    """The values of a stochastic policy, with a q for every pair, whether it is taken or not."""
+    """The values of a stochastic policy, with a q for every pair, whether it is taken or not.
+
+    In each state the policy must sum to 1, or to 0, which ends the episode there.
+    """
     policy = np.asarray(policy, np.float64)
     solution = evaluate_from(tabulate(mdp, gamma), policy, np.zeros(mdp.states))
     solution.value[~mdp.acted_from] = np.nan
