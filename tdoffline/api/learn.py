@@ -23,7 +23,9 @@ from tdoffline.learning.coverage import Coverage
 from tdoffline.learning.history import Point
 from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
 from tdoffline.learning.notes import description, notes_on
-from tdoffline.learning.replay import Extras, Replayed, replay
+from tdoffline.learning.replay import Extras, Replayed, need_of, replay
+from tdoffline.pipeline.piecewise import open_log
+from tdoffline.pipeline.survey import Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +72,8 @@ def learn(
     bins: Bins | None = None,
     history: PathLike | bool = False,
     reference: PathLike | Model | None = None,
+    cache: PathLike | None = None,
+    cluster: str | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
 ) -> Learned:
@@ -94,17 +98,18 @@ def learn(
         **given,  # type: ignore[arg-type]
     )
 
-    log = Log(data, columns, bins)
-    settings = dataclasses.replace(settings, gamma=log.gamma(gamma))
-    inputs = [*log.paths, policy, reference]
-    model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)
-    curve_file = None
-    if not isinstance(history, bool):
-        curve_file = Output.claim(history, overwrite=overwrite, inputs=[*inputs, output])
-    if not (reference is None or isinstance(reference, Model)):
-        reference = read_model(reference)
-    target, target_name = _target_policy(policy, log)
-    replayed = replay(log, settings, Extras(target, bool(history), reference))
+    how = Reading(columns or {}, bins or {}, need_of(method))
+    with open_log(data, how, settings, cache, cluster) as (log, fold):
+        settings = dataclasses.replace(settings, gamma=log.gamma(gamma))
+        inputs = [*log.paths, policy, reference]
+        model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)
+        curve_file = None
+        if not isinstance(history, bool):
+            curve_file = Output.claim(history, overwrite=overwrite, inputs=[*inputs, output])
+        if not (reference is None or isinstance(reference, Model)):
+            reference = read_model(reference)
+        target, target_name = _target_policy(policy, log)
+        replayed = replay(log, settings, Extras(target, bool(history), reference, fold))
 
     command = command_line(
         "learn",

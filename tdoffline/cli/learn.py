@@ -41,6 +41,8 @@ from tdoffline.cli import options
     "--history", type=click.Path(), help="Write the learning curve here (.csv or Parquet)."
 )
 @click.option("--reference", metavar="MODEL", help="Add the error against this model to the curve.")
+@click.option("--cache", metavar="DIR", help="Keep each file's counts here, and read only changes.")
+@click.option("--cluster", metavar="ADDRESS", help="Read on Dask: a scheduler's address, or local.")
 @options.output("Write the model here.")
 @options.overwrite
 @options.as_json

@@ -21,13 +21,18 @@ _SECOND_HALF = 8  # A spare bit of `Rows.end`.
 
 def fold(log: Log, need: Need = Need()) -> Counts:  # noqa: B008
     """The counts of a log. They do not depend on the order of its rows or on how it is split."""
-    return _counts(log, _tally(lambda add: log.map(add, need)))[0]
+    return counts_of(log, tallied(lambda add: log.map(add, need)))
+
+
+def counts_of(log: Log, tally: Tally) -> Counts:
+    """The counts of a whole log's tally. Only now can it be told which states are terminal."""
+    return _counts(log, tally)[0]
 
 
 def fold_in_halves(log: Log, need: Need, seed: int) -> tuple[Counts, Flags]:
     """Counts in which each outcome belongs to one of two random halves, and which one that is."""
     blocks = _halved(log.map(lambda rows: rows, need), np.random.default_rng(seed))
-    counts, end = _counts(log, _tally(lambda add: ordered_map(add, blocks, WORKERS)))
+    counts, end = _counts(log, tallied(lambda add: ordered_map(add, blocks, WORKERS)))
     return counts, end & _SECOND_HALF > 0
 
 
@@ -43,7 +48,7 @@ def _halved(blocks: Iterable[Rows], random: np.random.Generator) -> Iterator[Row
         yield both.take(both.weight > 0)
 
 
-def _tally(each_block: Callable[[Callable[[Rows], None]], Iterable[Any]]) -> Tally:
+def tallied(each_block: Callable[[Callable[[Rows], None]], Iterable[Any]]) -> Tally:
     """Each thread fills a table of its own. Counts add up, so the tables then merge."""
     idle: list[Tally] = []
 

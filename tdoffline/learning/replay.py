@@ -18,7 +18,7 @@ from tdoffline.learning.fit import Fit
 from tdoffline.learning.fold import fold, fold_in_halves
 from tdoffline.learning.history import History, Point
 from tdoffline.learning.learner import Learner
-from tdoffline.learning.methods import METHODS, Return, Settings, Target
+from tdoffline.learning.methods import METHODS, Method, Return, Settings, Target
 from tdoffline.learning.returns import replay_returns
 from tdoffline.learning.sequential import first_best, replay_in_order
 from tdoffline.learning.steps import steps
@@ -52,6 +52,11 @@ class Replayed:
     curve: tuple[Point, ...] = ()
 
 
+def need_of(method: Method) -> Need:
+    """What a method needs of the fold."""
+    return Need(method.actions, next_actions=method.target == Target.SARSA)
+
+
 def replay(log: Log, settings: Settings, extras: Extras) -> Replayed:
     method = settings.method
     if settings.alpha or method.returns != Return.ONE_STEP:
@@ -67,7 +72,7 @@ class _Replay:
     def __init__(self, log: Log, settings: Settings, extras: Extras) -> None:
         self.log, self.settings, self.extras, method = log, settings, extras, settings.method
         self.control = method.target == Target.GREEDY
-        self.need = Need(method.actions, next_actions=method.target == Target.SARSA)
+        self.need = need_of(method)
         if method.double and not settings.alpha:
             self.counts, self.second = fold_in_halves(log, self.need, settings.seed)
         else:
