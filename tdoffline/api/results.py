@@ -66,10 +66,10 @@ class ModelResult(Model, Result):
         unknown state gets None. A stochastic policy is sampled, unless `most_likely`. Without a
         `seed`, calls take turns on one stream that starts from seed 0.
         """
-        from tdoffline.pipeline.lookup import luck_from
+        from tdoffline.pipeline.lookup import Sampling
 
         own = seed is None and not most_likely
-        luck = self._luck if own else luck_from(seed or 0, most_likely=most_likely)
+        luck = self._luck if own else Sampling(seed or 0, most_likely).luck()
         return self._lookup.predict(states, luck)
 
     def act(self, states: Any, *, seed: int | None = None, most_likely: bool = False) -> Any:

@@ -29,10 +29,10 @@ def finder(labels: pl.Series, dtype: pl.DataType) -> Finder:
     ):
         return _integers(labels.cast(pl.Int64).to_numpy())
     if isinstance(known, pl.Struct) and isinstance(dtype, pl.Struct):
-        names, given = labels.struct.fields, dtype.to_schema()
+        names, given = labels.struct.fields, pl.Schema(dtype.to_schema())
         if len(names) == len(given):
             order = names if set(names) == set(given) else list(given)
-            return _tuples(labels, {name: pl.Schema(given)[name] for name in order})
+            return _tuples(labels, {name: given[name] for name in order})
     return _texts(labels)
 
 
@@ -91,7 +91,7 @@ def _search(keys: Longs) -> Callable[[Longs], Array]:
 
 def _tuples(labels: pl.Series, dtypes: dict[str, pl.DataType]) -> Finder:
     """Each part is found by itself, and the positions are paired up from the left."""
-    steps = []
+    steps: list[tuple[str, Finder, int, Callable[[Longs], Array]]] = []
     prefix = np.zeros(len(labels), np.int64)
     for (name, dtype), part in zip(dtypes.items(), labels.struct.unnest(), strict=True):
         distinct = part.unique()

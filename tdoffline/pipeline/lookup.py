@@ -5,6 +5,7 @@ to find the state and pick one of its rows. The nth state asked for uses the nth
 seeded stream, so an answer does not depend on how the states were batched.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,10 +31,19 @@ class Answer(NamedTuple):
 _NO_ANSWER = Answer(None, None, None)
 
 
-def luck_from(seed: int, *, most_likely: bool) -> np.random.Generator | None:
-    """The stream of draws, or None to take the likeliest actions."""
-    check_at_least("--seed", seed, 0)
-    return None if most_likely else np.random.default_rng(seed)
+@dataclass(frozen=True)
+class Sampling:
+    """How to choose among the actions of a stochastic policy."""
+
+    seed: int = 0
+    most_likely: bool = False
+
+    def __post_init__(self) -> None:
+        check_at_least("--seed", self.seed, 0)
+
+    def luck(self) -> np.random.Generator | None:
+        """The stream of draws from its start, or None to take the likeliest actions."""
+        return None if self.most_likely else np.random.default_rng(self.seed)
 
 
 class Lookup:
