@@ -45,6 +45,8 @@ class Dataset(Result):
     def __fspath__(self) -> str:
         return os.fspath(self.path)
 
+    __str__ = __fspath__
+
     def to_polars(self) -> pl.DataFrame:
         return pl.read_parquet(self.path, glob=False)
 

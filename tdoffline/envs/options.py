@@ -4,7 +4,6 @@ import ast
 import contextlib
 import inspect
 import json
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -56,4 +55,4 @@ def call_with(build: Callable[..., T], options: Options, name: str) -> T:
 
 
 def _fits(value: object, kind: type) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value) and kind(value) == value
+    return isinstance(value, int | float) and abs(value) <= 1e100 and kind(value) == value
