@@ -23,6 +23,7 @@ from tdoffline.envs.catalog import open_environment
 from tdoffline.envs.options import Options, spelled
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from rich.console import RenderableType
 
 
@@ -49,6 +50,18 @@ class Dataset(Result):
 
     def to_polars(self) -> pl.DataFrame:
         return pl.read_parquet(self.path, glob=False)
+
+    def plot(self) -> "Figure":
+        """How often each state and action was logged, as a matplotlib figure."""
+        from tdoffline.views.charts import pairs_chart
+
+        pairs = pl.scan_parquet(self.path, glob=False).group_by("state", "action").len("visits")
+        return pairs_chart(pairs.collect(engine="streaming"))
+
+    def _repr_html_(self) -> str:
+        from tdoffline.views.markup import as_html, preview
+
+        return as_html(self.__rich__(), preview(pl.scan_parquet(self.path, glob=False)))
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.dataset import dataset_view

@@ -12,6 +12,7 @@ from tdoffline.api.results import Result
 from tdoffline.core.errors import UsageError, check_at_least
 from tdoffline.data.output import PathLike
 from tdoffline.views.experiment import catalog_view, experiment_view
+from tdoffline.views.figures import for_notebooks
 from tdoffline.views.panels import Panel
 from tdoffline.views.plots import draw, plot_output, write_plot
 
@@ -57,15 +58,15 @@ class Experiment(Result):
     setup: str
     figures: Mapping[str, float]
     lesson: tuple[str, str]
-    plot: Path | None
+    path: Path | None
     panels: Sequence[Panel] = field(repr=False)
 
     def to_polars(self) -> pl.DataFrame:
         return pl.DataFrame(list(self.figures.items()), ["figure", "value"], orient="row")
 
-    def draw(self) -> "Figure":
+    def plot(self) -> "Figure":
         """The plot, as a matplotlib figure."""
-        return draw(self.title, self.panels)
+        return for_notebooks(draw(self.title, self.panels))
 
     def __rich__(self) -> "RenderableType":
         return experiment_view(self.to_dict())
@@ -101,6 +102,6 @@ def demo(
         setup=found.setup,
         figures={figure: float(value) for figure, value in found.figures.items()},
         lesson=found.lesson,
-        plot=target.path if target else None,
+        path=target.path if target else None,
         panels=found.panels,
     )

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 from dataclasses import InitVar, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -27,6 +27,9 @@ from tdoffline.learning.learner import CUT_OFF
 from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
 from tdoffline.views.panels import episode_curves
 from tdoffline.views.plots import plot_output, write_plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _DEFAULT_EPISODES = 500
 _DEFAULT_EPSILON = 0.1
@@ -56,6 +59,12 @@ class Practiced(ModelResult):
     def history(self) -> pl.DataFrame:
         """A row per episode: `episode, steps, reward, terminated`."""
         return pl.DataFrame(self.__dict__["_totals"])
+
+    def plot(self, kind: str = "values") -> "Figure":
+        """As for any model, but the `curve` is each episode's reward and length."""
+        from tdoffline.views.charts import curves_chart
+
+        return curves_chart(episode_curves(self.history)) if kind == "curve" else super().plot(kind)
 
     def _headline(self) -> list[str]:
         lived = f"{self.steps:,} steps of {self.env}, gamma {self.gamma:g}."

@@ -16,7 +16,7 @@ from tdoffline.learning.coverage import RARE
 from tdoffline.views import figures
 from tdoffline.views.gridmap import grid_map, is_on_grid
 from tdoffline.views.markup import clipped
-from tdoffline.views.panels import Curves
+from tdoffline.views.panels import Curves, Panel
 from tdoffline.views.plots import draw
 from tdoffline.views.text import label
 
@@ -80,12 +80,17 @@ def has_visits(model: Model) -> bool:
 
 
 def coverage_chart(model: Model) -> "Figure | None":
-    """How often each entry was logged. A state may well not allow every action that it lacks."""
+    """How often each of the model's entries was logged."""
     if not has_visits(model):
         return None
     table = model.table
     if not model.has_actions:
         return visits_chart("Times a state was logged", table["visits"].to_numpy(), "States")
+    return pairs_chart(table)
+
+
+def pairs_chart(table: pl.DataFrame) -> "Figure":
+    """For `state, action, visits`. Any other pair of these states and actions was never logged."""
     absent = table["state"].n_unique() * table["action"].n_unique() - len(table)
     title = "Times a pair was logged"
     return visits_chart(title, table["visits"].to_numpy(), "State-action pairs", absent)
@@ -117,7 +122,7 @@ def curve_chart(model: Model) -> "Figure | None":
     return curves_chart([Curves("Error during replay", "Rows replayed", unit, lines, axes=scale)])
 
 
-def curves_chart(panels: Sequence[Curves]) -> "Figure":
+def curves_chart(panels: Sequence[Panel]) -> "Figure":
     """Panels of curves side by side, at the size of the other charts."""
     figure = draw("", panels)
     from matplotlib.ticker import EngFormatter

@@ -24,5 +24,5 @@ def experiment_view(facts: Mapping[str, Any]) -> RenderableType:
         table(["figure", "value"], figures),
         "",
         *map(plain, facts["lesson"]),
-        *([plain(f"Plot: {facts['plot']}", "dim")] if facts["plot"] else []),
+        *([plain(f"Plot: {facts['path']}", "dim")] if facts["path"] else []),
     )

@@ -165,7 +165,7 @@ def test_online_is_one_replay_and_the_fixed_point_needs_fewer_steps():
 
 @pytest.mark.parametrize("name", tdoffline.demo().demos)
 def test_every_plot_is_labelled(name):
-    figure = demo(name).draw()
+    figure = demo(name).plot()
     assert figure.get_suptitle() == demo(name).title
     for axes in figure.axes:
         assert axes.get_title()
@@ -175,7 +175,7 @@ def test_every_plot_is_labelled(name):
 def test_the_command_replaces_only_its_own_plots(cli):
     assert "max-bias" in cli("demo").stdout
     assert "Q-learning is off-policy" in cli("demo", "on-vs-off-policy").stdout
-    plot = Path(json.loads(cli("demo", "on-vs-off-policy", "--json").stdout)["plot"])
+    plot = Path(json.loads(cli("demo", "on-vs-off-policy", "--json").stdout)["path"])
     assert plot.read_bytes().startswith(b"\x89PNG")
     plot.write_text("someone's photograph")
     assert "--overwrite" in cli("demo", "on-vs-off-policy", status=1).output
