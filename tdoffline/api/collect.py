@@ -1,26 +1,22 @@
 """`collect`: follow a policy in an environment, and write the transitions."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from tdoffline.acting.endings import check_episodes_end
-from tdoffline.acting.following import follower
-from tdoffline.acting.logs import write_log
 from tdoffline.acting.policies import behavior_on
-from tdoffline.acting.rollouts import DEFAULT_STEPS, Budget, roll, with_progress
-from tdoffline.acting.sampling import Rows
+from tdoffline.acting.rollouts import DEFAULT_STEPS, Budget
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import Result
 from tdoffline.core.files import Scratch
 from tdoffline.data.output import Output, PathLike
 from tdoffline.envs.catalog import open_environment
 from tdoffline.envs.options import Options, spelled
+from tdoffline.pipeline.shards import Shard, shards_in, write_shards
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,6 +76,8 @@ def collect(
     max_steps: int | None = None,
     gamma: float | None = None,
     seed: int = 0,
+    shards: int | None = None,
+    cluster: str | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
 ) -> Dataset:
@@ -89,13 +87,18 @@ def collect(
     `policy` is "uniform", "optimal", a model, or a policy's file or table. With probability
     `epsilon` a uniform action is taken instead. The default is "uniform", or "optimal" if `epsilon`
     is given. Without `output`, the log is a temporary file that lasts as long as the result.
+    With `shards` or `cluster`, it is a folder of files.
     """
     budget = Budget(DEFAULT_STEPS if steps is None and episodes is None else steps, episodes, seed)
     scratch = None
     if output is None:
         scratch = Scratch()
         output = scratch.folder / "dataset.parquet"
-    target = Output.claim(output, overwrite=overwrite, inputs=[env, policy]).as_parquet()
+    if sharded := shards is not None or cluster is not None:
+        files = shards_in(output, budget, shards, overwrite, [env, policy])
+    else:
+        target = Output.claim(output, overwrite=overwrite, inputs=[env, policy]).as_parquet()
+        files = [Shard(budget, target)]
     if policy is None:
         policy = "uniform" if epsilon is None else "optimal"
     world = open_environment(env, env_options, gamma, max_steps)
@@ -113,14 +116,11 @@ def collect(
         max_steps=max_steps,
         gamma=gamma,
         seed=seed,
+        shards=len(files) if sharded else None,
     )
-    tally = _Tally()
-    stretches = roll(world, follower(world.mdp, behavior.probability), budget)
-    write_log(
-        world, tally.watching(with_progress(stretches, "Collecting", budget)), target, command
-    )
+    tally = write_shards(world, behavior.probability, command, files, cluster)
     return Dataset(
-        path=target.path,
+        path=files[0].output.path.parent if sharded else target.path,
         env=world.scene.name,
         policy=behavior.name,
         gamma=world.gamma,
@@ -132,19 +132,3 @@ def collect(
         notes=(*world.notes, *behavior.notes),
         scratch=scratch,
     )
-
-
-@dataclass
-class _Tally:
-    rows: int = 0
-    episodes: int = 0
-    terminated: int = 0
-    reward: float = 0.0
-
-    def watching(self, stretches: Iterator[Rows]) -> Iterator[Rows]:
-        for rows in stretches:
-            self.rows += len(rows.step)
-            self.episodes = int(rows.episode[-1]) + 1
-            self.terminated += int(np.count_nonzero(rows.terminated))
-            self.reward += float(rows.reward.sum())
-            yield rows

@@ -21,6 +21,10 @@ from tdoffline.cli import acting, options
 @acting.max_steps
 @acting.gamma
 @options.seed
+@click.option("--shards", type=int, help="Write a folder of this many files, each its own run.")
+@click.option(
+    "--cluster", metavar="ADDRESS", help="Write shards on Dask: a scheduler's address, or local."
+)
 @options.output("The Parquet file to write.", default="dataset.parquet", show_default=True)
 @options.overwrite
 @options.as_json
