@@ -1,4 +1,4 @@
-"""Writing a collected log as one or more files, each an independent run that any worker can write."""
+"""A collected log as one or more files, each an independent run that any worker can write."""
 
 import copy
 import dataclasses
