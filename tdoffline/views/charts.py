@@ -14,7 +14,7 @@ from tdoffline.data.metadata import to_json
 from tdoffline.data.models import describe
 from tdoffline.learning.coverage import RARE
 from tdoffline.views import figures
-from tdoffline.views.gridmap import grid_map, is_on_grid
+from tdoffline.views.gridmap import grid_map, has_arrows, is_on_grid
 from tdoffline.views.markup import clipped
 from tdoffline.views.panels import Curves, Panel
 from tdoffline.views.plots import draw
@@ -59,7 +59,7 @@ def values_chart(model: Model, states: pl.DataFrame | None = None) -> "Figure":
     """
     kind = "Fitted" if has_visits(model) else "Exact"
     if is_on_grid(model):
-        return grid_map(f"{kind} values{' and the policy' * model.has_actions}", model)
+        return grid_map(f"{kind} values{' and the policy' * has_arrows(model)}", model)
     states = (model.by_state() if states is None else states).filter(pl.col("value").is_finite())
     if not 0 < len(states) <= _MOST_BARS:
         title, values = f"{kind} values of {len(states):,} states", states["value"].to_numpy()

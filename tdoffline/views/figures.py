@@ -66,6 +66,7 @@ def bars(
     drawn = axes.barh(range(len(labels)), np.array(values, float), 0.72, color=colors)
     short = [number(v if abs(v) >= 1000 else float(f"{v:.3g}")) for v in values]
     axes.bar_label(drawn, short, padding=3, fontsize=9)
+    axes.axvline(0, color=GRAY, linewidth=0.8)
     _name_rows(axes, labels)
     axes.set(xlabel=unit, xticks=[], xmargin=0.22)
     axes.spines["bottom"].set_visible(False)

@@ -23,10 +23,10 @@ _OUTLINES = {"#": ORANGE, "C": "#C0392B", "H": "#C0392B", "T": "#12805C", "S": "
 _ARROW: dict[str, Any] = {
     **dict.fromkeys(("angles", "scale_units", "units"), "xy"),  # Everything is measured in cells.
     "scale": 1,
-    "width": 0.035,
     "headwidth": 4.5,
     "headlength": 4,
     "headaxislength": 3.6,
+    "minshaft": 2.6,  # A short arrow gets a small head.
 }
 
 
@@ -36,6 +36,12 @@ def is_on_grid(model: Model) -> bool:
     if not (grid and states.dtype.is_integer()):
         return False
     return bool(states.is_between(0, len(grid) * len(grid[0]) - 1).all())
+
+
+def has_arrows(model: Model) -> bool:
+    """Whether a `grid_map` would show the policy."""
+    grid = model.scene.grid if model.scene else ()
+    return is_on_grid(model) and model.has_actions and max(len(grid), len(grid[0])) <= _MOST_ARROWS
 
 
 def grid_map(title: str, model: Model) -> "Figure":
@@ -51,11 +57,11 @@ def grid_map(title: str, model: Model) -> "Figure":
 
     _shade(figure, axes, values)
     numbered = side <= _MOST_NUMBERS
-    moves = _moves(model, scene) if side <= _MOST_ARROWS else pl.DataFrame()
+    moves = _moves(model, scene) if has_arrows(model) else pl.DataFrame()
     if side <= _MOST_ARROWS:
         _outline(axes, scene)
     if len(moves):
-        _arrows(axes, moves, cell, lift=0.12 * numbered)
+        _arrows(axes, moves, cell, numbered)
     if numbered:
         _numbers(axes, values, size=min(10.0, 19 * cell), drop=0.31 * bool(len(moves)))
     axes.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
@@ -99,7 +105,7 @@ def _outline(axes: "Axes", scene: Scene) -> None:
 def _moves(model: Model, scene: Scene) -> pl.DataFrame:
     """`x, y, down, right, probability` of the policy's actions that are moves on the grid."""
     known = [(at, *MOVES[name]) for at, name in enumerate(scene.action_names) if name in MOVES]
-    if not (known and model.has_actions and model.table["action"].dtype.is_integer()):
+    if not (known and model.table["action"].dtype.is_integer()):
         return pl.DataFrame()
     schema: dict[str, Any] = {
         "action": model.table["action"].dtype,
@@ -115,15 +121,21 @@ def _moves(model: Model, scene: Scene) -> pl.DataFrame:
     return directed.with_columns(x=state % width + 0.5, y=state // width + 0.5)
 
 
-def _arrows(axes: "Axes", moves: pl.DataFrame, cell: float, lift: float) -> None:
+def _arrows(axes: "Axes", moves: pl.DataFrame, cell: float, numbered: bool) -> None:
     columns = ("x", "y", "down", "right", "probability")
     x, y, down, right, chance = (moves[column].to_numpy() for column in columns)
-    y, stays = y - lift, (down == 0) & (right == 0)
-    length = 0.44 * np.sqrt(chance)
+    y, stays = y - 0.12 * numbered, (down == 0) & (right == 0)
+    length = (0.44 if numbered else 0.7) * np.cbrt(chance)
     # A sure move is centered in its cell. Several moves leave from the center.
     back = length * chance**2 / 2
     arrows = (x - back * right, y - back * down, length * right, length * down)
-    axes.quiver(*(part[~stays] for part in arrows), color=INK, gid="arrows", **_ARROW)
+    axes.quiver(
+        *(part[~stays] for part in arrows),
+        color=INK,
+        gid="arrows",
+        width=0.035 if numbered else 0.06,
+        **_ARROW,
+    )
     area = (0.26 * 72 * cell) ** 2 * chance[stays]
     axes.scatter(x[stays], y[stays], area, facecolors="none", edgecolors=INK, lw=2 * cell)
 

@@ -22,10 +22,11 @@ def test_departure_is_the_total_variation_from_the_logged_frequencies(states):
     for state, actions in enumerate(states):
         visits, weight = map(sum, zip(*actions, strict=True))
         rows += [(state, a, 0.0, n, w / weight) for a, (n, w) in enumerate(actions)]
-        changed.append(sum(abs(visits * w / weight - n) for n, w in actions) / 2)
+        distance = sum(abs(w / weight - n / visits) for n, w in actions) / 2
+        changed.append(visits * distance * (distance >= 0.01))
     digest = digest_of(rows)
     assert digest.changed_share == pytest.approx(sum(changed) / sum(row[3] for row in rows))
-    assert digest.departing == sum(count > 1e-9 for count in changed)
+    assert digest.departing == sum(count > 0 for count in changed)
 
 
 def test_departures_name_the_action_that_gains_and_its_evidence():

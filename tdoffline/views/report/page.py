@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tdoffline.core.errors import import_extra
 from tdoffline.views import charts, figures
-from tdoffline.views.gridmap import is_on_grid
+from tdoffline.views.gridmap import has_arrows
 from tdoffline.views.markup import clipped
 from tdoffline.views.report import summary, tables
 from tdoffline.views.report.digest import Digest
@@ -51,7 +51,7 @@ def render(digest: Digest, worth: Worth, listing: tables.Listing) -> str:
         span=summary.span(digest),
         key_figures=list(summary.key_figures(digest)),
         cautions=list(dict.fromkeys([*summary.cautions(digest), *worth.notes])),
-        on_grid=is_on_grid(digest.model),
+        arrows=has_arrows(digest.model),
         listing=listing,
         departures=tables.departure_listing(digest) if digest.comparable else None,
         command=clipped(digest.model.command, _LONGEST_COMMAND),
