@@ -4,6 +4,8 @@ import os
 import shlex
 from collections.abc import Iterable
 
+from tdoffline.data.stores import redacted
+
 
 def command_line(name: str, arguments: Iterable[object] = (), **options: object) -> str:
     """Options that are None or False are left out. A list repeats its option."""
@@ -19,5 +21,6 @@ def command_line(name: str, arguments: Iterable[object] = (), **options: object)
 
 
 def _word(value: object) -> str:
-    spelled = isinstance(value, str | int | float | os.PathLike)
-    return str(value) if spelled else f"<{type(value).__name__}>"
+    if isinstance(value, str | os.PathLike):
+        return redacted(os.fspath(value))
+    return str(value) if isinstance(value, int | float) else f"<{type(value).__name__}>"

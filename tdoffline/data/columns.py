@@ -1,7 +1,8 @@
 """Which column plays which role."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tdoffline.core.errors import DataError, UsageError
 
@@ -27,11 +28,15 @@ NAMES = {
 LOG_ROLES = tuple(role for role in NAMES if role != "probability")
 _JOINABLE = ("state", "next_state", "action", "next_action", "episode")
 _UNUSED = "-"
+_FOLLOWING = ("next{}", "{}next", "new{}", "{}'")
 
 Roles = dict[str, list[str]]
 Chosen = Mapping[str, str | Sequence[str]]
+# The keys of the names to look for. Columns that share their labels have the same, non-empty value.
+Known = Mapping[str, str]
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def name_key(name: str) -> str:
     """A column's name with the differences of spelling taken out."""
     return re.sub(r"[\s_.-]", "", name).casefold().replace("\u2019", "'").replace("\u2032", "'")
@@ -40,10 +45,36 @@ def name_key(name: str) -> str:
 _ROLE_OF = {name_key(name): role for role, names in NAMES.items() for name in names.split()}
 
 
-def known_names(chosen: Chosen) -> set[str]:
+def role_of(name: str) -> str | None:
+    """The role that a column of this name has unless another is chosen."""
+    return _ROLE_OF.get(name_key(name))
+
+
+def known_names(chosen: Chosen) -> Known:
     """The keys of all names that mark a line of a text file as its header."""
-    given = (name for names in chosen.values() for name in _listed(names))
-    return {*_ROLE_OF, *map(name_key, given)}
+    known = {key: _label_kind(role, 0) for key, role in _ROLE_OF.items()}
+    for role, names in chosen.items():
+        for part, key in enumerate(map(name_key, _listed(names))):
+            known[key] = kind = _label_kind(role, part)
+            if kind:
+                known |= {spelling.format(key): kind for spelling in _FOLLOWING}
+    return known
+
+
+def _label_kind(role: str, part: int) -> str:
+    role = role.removeprefix("next_")
+    return f"{role} {part}" if role in ("state", "action") else ""
+
+
+def distinct(header: Iterable[str]) -> list[str]:
+    """A repeated name gains spaces, so that it is still seen as a second candidate for its role."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = cell or f"column {number}"
+        while name in names:
+            name += " "
+        names[name] = None
+    return list(names)
 
 
 def find_roles(
@@ -63,7 +94,7 @@ def find_roles(
             found.setdefault(f"next_{role}", following)
 
     taken = {name for names in found.values() for name in names}
-    free = [(name, _ROLE_OF.get(name_key(name))) for name in columns if name not in taken]
+    free = [(name, role_of(name)) for name in columns if name not in taken]
     for role in (role for role in roles if role not in found):
         if role == "time" and found.get("step"):
             continue
@@ -100,7 +131,7 @@ def _column(table: str, columns: Sequence[str], name: str) -> str:
 def _following(names: list[str], columns: Sequence[str]) -> list[str]:
     """For the columns x and y, the columns next_x and next_y, however that is spelled."""
     by_key = {name_key(column): column for column in columns}
-    for spelling in ("next{}", "{}next", "new{}", "{}'"):
+    for spelling in _FOLLOWING:
         keys = [spelling.format(name_key(name)) for name in names]
         if all(key in by_key for key in keys):
             return [by_key[key] for key in keys]

@@ -33,8 +33,13 @@ def _plain(value: Any) -> object:
 
 def read_footer(source: Any, name: str) -> Mapping[str, Any]:
     """What `footer` stored in a Parquet file. Empty for a file that someone else wrote."""
+    return stored_facts(pl.read_parquet_metadata(source), name)
+
+
+def stored_facts(entries: Mapping[str, str | bytes], name: str) -> Mapping[str, Any]:
+    """What `footer` stored among the key-value entries of a Parquet file."""
     try:
-        stored = json.loads(pl.read_parquet_metadata(source).get(KEY, "{}"))
+        stored = json.loads(entries.get(KEY, "{}"))
         newer = stored.get("format_version", 0) > FORMAT_VERSION
     except (ValueError, AttributeError, TypeError) as error:
         raise DataError(f"{name}: its {KEY} metadata is damaged. Write the file again.") from error

@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from tdoffline.core.errors import DataError
+from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.core.model import Model
 from tdoffline.core.scene import Scene
-from tdoffline.data.metadata import MODEL, footer, read_footer
+from tdoffline.data.formats import PARQUET, by_name
+from tdoffline.data.metadata import MODEL, footer
 from tdoffline.data.output import Output, PathLike
 from tdoffline.data.sources import open_table
+
+_LAYOUTS = ({"state", "action", "q", "visits", "probability"}, {"state", "value", "visits"})
 
 
 def model_output(path: PathLike, *, overwrite: bool, inputs: Iterable[object] = ()) -> Output:
@@ -22,8 +23,9 @@ def model_output(path: PathLike, *, overwrite: bool, inputs: Iterable[object] = 
 
 def _is_model(path: Path) -> bool:
     try:
-        return read_footer(path, str(path)).get("kind") == MODEL
-    except (DataError, OSError, pl.exceptions.PolarsError):
+        is_parquet = by_name(path.name)[0] in (PARQUET, None)
+        return is_parquet and open_table(path).metadata.get("kind") == MODEL
+    except TdofflineError:
         return False
 
 
@@ -45,15 +47,21 @@ def read_model(path: PathLike) -> Model:
     details = dict(source.metadata)
     if details.pop("kind", None) != MODEL:
         raise DataError(f"{source.name} is not a model. `tdoffline learn DATA -o MODEL` makes one.")
-    del details["format_version"]
-    return Model(
-        table=source.whole().frame,
-        algo=details.pop("algo"),
-        gamma=details.pop("gamma"),
-        command=details.pop("command"),
-        scene=Scene.from_json(details.pop("scene")),
-        columns=details.pop("columns"),
-        bins=details.pop("bins"),
-        notes=tuple(details.pop("notes")),
-        details=details,
-    )
+    table = source.whole().frame.drop(source.partition)
+    try:
+        del details["format_version"]
+        if not any(columns <= set(table.columns) for columns in _LAYOUTS):
+            raise KeyError("its columns")
+        return Model(
+            table=table,
+            algo=details.pop("algo"),
+            gamma=float(details.pop("gamma")),
+            command=details.pop("command"),
+            scene=Scene.from_json(details.pop("scene")),
+            columns=dict(details.pop("columns")),
+            bins=dict(details.pop("bins")),
+            notes=tuple(details.pop("notes")),
+            details=details,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{source.name} is a damaged model ({error}). Learn it again.") from error

@@ -1,20 +1,61 @@
 """Policy files: `state, action` and optionally `probability`, whether typed or learned."""
 
+import contextlib
+from dataclasses import dataclass, field
+
 import numpy as np
 import polars as pl
 
+from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import DataError
 from tdoffline.core.matching import label_text
+from tdoffline.core.mdp import MDP
 from tdoffline.core.model import Model
 from tdoffline.core.policy import Policy
+from tdoffline.core.scene import Scene
 from tdoffline.data import values
-from tdoffline.data.columns import find_roles, require
+from tdoffline.data.columns import Roles, find_roles, known_names, name_key, require, role_of
 from tdoffline.data.labels import typed_text
 from tdoffline.data.sources import Data, open_table
-from tdoffline.data.table import Batch
+from tdoffline.data.spelling import respelled
+from tdoffline.data.table import Batch, Table
 
-_ROLES = ("state", "action", "probability")
 _TYPING_ERROR = 0.011  # Three times 0.33 is meant as 1.
+_HINT = "A policy has state (or a column for each of its parts), action and maybe probability."
+
+
+@dataclass(frozen=True)
+class _Written(Policy):
+    """A policy whose state columns are only known for sure once the states are at hand."""
+
+    source: Table = field(repr=False)
+    roles: Roles
+    spare: list[str]
+
+    def on(
+        self, mdp: MDP, states: pl.Series, actions: pl.Series, scene: Scene | None = None
+    ) -> Floats:
+        roles = self.roles | {"state": self._state_columns(states.dtype)}
+        same = roles == self.roles
+        table = self.table if same else _checked(self.name, self.source, roles)
+        return Policy(self.name, table).on(mdp, states, actions, scene)
+
+    def _state_columns(self, dtype: pl.DataType) -> list[str]:
+        """Parts are matched by name. They go by position only if the states' parts have none."""
+        whole = [column for column in self.spare if role_of(column) == "state"]
+        if not isinstance(dtype, pl.Struct):
+            return self.roles["state"] if dtype.is_nested() or not whole else whole
+        by_key = {name_key(column): column for column in self.spare}
+        parts = [part.name for part in dtype.fields]
+        if all(name_key(part) in by_key for part in parts):
+            return [by_key[name_key(part)] for part in parts]
+        nested = any(self.source.schema[column].is_nested() for column in whole)
+        if nested or all(map(str.isdigit, parts)):
+            return self.roles["state"]
+        raise DataError(
+            f"{self.name} needs a column for each part of the state: {', '.join(parts)}. "
+            f"It has {', '.join(self.source.schema)}."
+        )
 
 
 def read_policy(source: Data) -> Policy:
@@ -23,14 +64,38 @@ def read_policy(source: Data) -> Policy:
     table = open_table(source.table if is_model else source)
     name = "the model" if is_model else table.name
     columns = list(table.schema)
-    roles = find_roles(name, columns, {}, _ROLES)
-    for role in ("state", "action"):
-        require(name, columns, roles, role, "A policy has state, action and maybe probability.")
+    roles = find_roles(name, columns, {}, ("action", "probability"))
+    require(name, columns, roles, "action", _HINT)
+    used = {*table.partition, *(names[0] for names in roles.values())}
+    spare = [column for column in columns if column not in used]
+    whole = find_roles(name, columns, {}, ("state",)).get("state")
+    if not spare:
+        require(name, columns, roles, "state", _HINT)
+
+    def reading(state: list[str]) -> Policy:
+        chosen = roles | {"state": state}
+        return _Written(name, _checked(name, table, chosen), table, chosen, spare)
+
+    try:
+        return reading(whole or spare)
+    except DataError:
+        # Beside a column named state, the others may be further parts of it, or only remarks.
+        if whole and table.metadata.get("kind") is None:
+            with contextlib.suppress(DataError):
+                return reading(spare)
+        raise
+
+
+def _checked(name: str, table: Table, roles: Roles) -> pl.DataFrame:
+    """`state, action, probability`, with each state's probabilities summing to 1."""
+    if roles["state"][1:] or not role_of(roles["state"][0]):
+        (table,) = respelled([table], known_names({"state": roles["state"]}))
     batch = table.whole()
 
     def labels(role: str) -> pl.Series:
-        cells = values.filled(batch, roles[role][0])
-        return typed_text(cells) if table.is_text else cells
+        parts = [values.filled(batch, column) for column in roles[role]]
+        parts = list(map(typed_text, parts)) if table.is_text else parts
+        return parts[0] if len(parts) == 1 else pl.DataFrame(parts).to_struct()
 
     given = "probability" in roles
     chance = (
@@ -51,7 +116,7 @@ def read_policy(source: Data) -> Policy:
     frame = frame.with_columns(pl.col("probability") / total).filter(total > 0)
     if not len(frame):
         raise DataError(f"{name} gives no action a probability above 0.")
-    return Policy(name, frame)
+    return frame
 
 
 def _refuse_repeats(batch: Batch, frame: pl.DataFrame, column: str) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tdoffline.core.arrays import Flags, Floats
+from tdoffline.data import times
 from tdoffline.data.table import Batch
 
 _LARGEST = 1e100
@@ -95,11 +96,8 @@ def flags(batch: Batch, column: str) -> Flags:
 def moments(batch: Batch, column: str) -> Floats:
     """A step or time column as numbers that order its rows."""
     cells = filled(batch, column)
-    if (
-        _is_words(cells)
-        and cells.head(1).cast(pl.String).str.contains(r"\d[-/:.]\d+[-/:.]|:").any()
-    ):
-        cells = _times(batch, column)
+    if _is_words(cells) and cells.head(1).cast(pl.String).str.contains(times.LOOKS_LIKE).any():
+        return _times(batch, column).to_numpy()
     if not cells.dtype.is_temporal():
         return numbers(batch, column)
     if cells.dtype in (pl.Date, pl.Datetime):
@@ -108,15 +106,25 @@ def moments(batch: Batch, column: str) -> Floats:
 
 
 def _times(batch: Batch, column: str) -> pl.Series:
-    text = batch.frame[column].cast(pl.String).str.strip_chars()
-    unclear = ~text.str.contains(r"^\d{4}\D")
-    if not unclear.any():
-        times = text.str.to_datetime(strict=False, time_zone="UTC")
-        unclear = times.is_null()
-    if unclear.any():
-        problem = "cannot tell what time {value} is. Write it year first: 2024-02-01 13:30:00."
-        batch.refuse(unclear.to_numpy(), column, problem)
-    return times
+    text = batch.frame[column].cast(pl.String)
+    if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?$").all():
+        plain = text.str.strip_suffix("Z").str.replace("T", " ", literal=True)
+        parsed = plain.str.to_datetime("%F %T%.f", time_unit="us", strict=False, cache=False)
+        if not parsed.has_nulls():
+            return parsed.to_physical().cast(pl.Float64)
+    parts = times.fields(text)
+    remedy = "Write it year first: 2024-02-01 13:30:00."
+    if (bad := times.unreadable(parts)).any():
+        batch.refuse(bad.to_numpy(), column, f"cannot tell what time {{value}} is. {remedy}")
+    orders = batch.table.date_orders(column)
+    if not orders:
+        problem = "the dates from {value} on are not all in one order of day, month and year."
+        batch.refuse(np.array([True]), column, f"{problem} {remedy}")
+    first, *others = (times.microseconds(parts, order) for order in orders)
+    if others and (unclear := first != others[0]).any():
+        problem = "nothing in the column tells which is the day and which the month in {value}."
+        batch.refuse(unclear.to_numpy(), column, f"{problem} {remedy}")
+    return first
 
 
 def _is_words(cells: pl.Series) -> bool:
