@@ -14,6 +14,7 @@ from tdoffline.core.threads import ordered_map
 from tdoffline.data.bins import as_numbers, elements
 from tdoffline.data.columns import NAMES, name_key
 from tdoffline.data.part import Part
+from tdoffline.data.table import Batch
 
 Bins = Mapping[str, int | str | Sequence[float]]
 
@@ -25,7 +26,10 @@ _ROLES = ("state", "action")
 def find_edges(parts: Sequence[Part], bins: Bins) -> dict[str, list[float]]:
     """The edges of each element that `bins` names. A number of bins costs a pass over the log."""
     asked = {key: _parsed(key, value) for key, value in bins.items()}
-    aliases = dict(_aliases(parts[0]))
+    head = next((part.head for part in parts if part.head and part.roles == parts[0].roles), None)
+    if head is None:
+        raise DataError(f"{parts[0].table.name} has no rows.")
+    aliases = dict(_aliases(parts[0], head))
     wanted: dict[str, int | list[float]] = {}
     matches = {key: [e for e in aliases if name_key(key) in aliases[e]] for key in asked}
     for key in sorted(asked, key=lambda key: -len(matches[key])):  # The narrowest one wins.
@@ -61,14 +65,16 @@ def _parsed(key: str, value: int | str | Sequence[float]) -> int | list[float]:
     return [edge for edge in edges if math.isfinite(edge)]
 
 
-def _aliases(part: Part) -> Iterator[tuple[str, set[str]]]:
+def _aliases(part: Part, head: Batch) -> Iterator[tuple[str, set[str]]]:
     """Each element, with the keys of its own name, its field's, its column's and its role's."""
     for role in filter(part.has, _ROLES):
         names = part.roles[role]
         following = part.roles.get(f"next_{role}", names)
-        for name, successor in zip(names, following, strict=False):
+        for name, successor in itertools.zip_longest(
+            names, following[: len(names)], fillvalue=role
+        ):
             wholes = [name, successor, *(NAMES[role].split() if len(names) == 1 else [])]
-            for element, _ in elements(part.head[name], name):
+            for element, _ in elements(head.frame[name], name):
                 within = element.removeprefix(name)
                 spellings = [role, *wholes, *(whole + within for whole in wholes), within or name]
                 yield element, set(map(name_key, spellings))

@@ -1,14 +1,10 @@
-"""A log: any number of tables, read as one stream of transitions. Every command reads through it."""
+"""A log: any number of tables, read as one stream of transitions. All commands read through it."""
 
-import dataclasses
-import functools
+import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
-import polars as pl
 
 from tdoffline.core.errors import DataError, UsageError, check_fraction
 from tdoffline.core.progress import progress
@@ -16,24 +12,31 @@ from tdoffline.core.scene import Scene
 from tdoffline.core.threads import ordered_map
 from tdoffline.data import edges
 from tdoffline.data.columns import Chosen, known_names
-from tdoffline.data.episodes import completed, linked, rows_chain, with_lookahead
-from tdoffline.data.labels import labels_for
-from tdoffline.data.ordering import Order
+from tdoffline.data.episodes import completed
 from tdoffline.data.part import Part
+from tdoffline.data.remarks import Remarks
 from tdoffline.data.rows import Need, Rows
+from tdoffline.data.screening import Doubt, doubt_about, new_labels
 from tdoffline.data.sources import Data, open_tables
-from tdoffline.data.table import Batch, Table
+from tdoffline.data.stream import WORKERS, Job, Stream
+
+__all__ = ["WORKERS", "Bins", "Log", "NoRows"]
 
 R = TypeVar("R")
 Bins = edges.Bins
 
 DEFAULT_GAMMA = 0.99
-# Polars decodes on every core. A few threads keep up with it, and each may hold a table of counts.
-WORKERS = 4
+
+
+class NoRows(DataError):
+    """A log without a single transition."""
 
 
 class Log:
-    """`states` and `actions` give out the ids in every pass over the log."""
+    """`states` and `actions` give out the ids in every pass over the log.
+
+    `rows_left_out` and `remarks` are those of the last pass. `doubts` are about a role's labels.
+    """
 
     def __init__(self, data: Data, columns: Chosen | None = None, bins: Bins | None = None) -> None:
         chosen = columns or {}
@@ -41,13 +44,11 @@ class Log:
         parts = [Part.of(table, chosen) for table in open_tables(data, known_names(chosen))]
         self.bins = edges.find_edges(parts, bins) if bins else {}
         self.parts = [part.cut(self.bins, parts[0].roles) for part in parts]
-        self.states = labels_for("state", self._label_types("state"))
-        self.actions = labels_for("action", self._label_types("action"))
+        self.states = new_labels(self.parts, "state")
+        self.actions = new_labels(self.parts, "action")
         self.rows_left_out = 0
-        self._sorted: dict[tuple[int, Need], Table] = {}
-
-    def _label_types(self, role: str) -> list[pl.DataType]:
-        return [t for part in self.parts for t in part.label_types(role, f"next_{role}")]
+        self.remarks = Remarks()
+        self.doubts: dict[str, Doubt | None] = {}
 
     @property
     def name(self) -> str:
@@ -98,18 +99,18 @@ class Log:
     @property
     def notes(self) -> list[str]:
         """What reading has had to assume or leave out."""
-        notes = []
+        notes = [doubt.text for doubt in self.doubts.values() if doubt]
         if not self.has("next_state"):
             notes.append(
                 "The log has no next_state, so it was taken from each episode's next row. "
                 "An episode's last row is terminal unless a flag says otherwise."
             )
-        if self.rows_left_out:
-            notes.append(
-                f"{self.rows_left_out:,} rows were cut off before their next state was logged, "
-                "so they are not transitions and were left out."
-            )
-        return notes
+        return notes + self.remarks.notes(self.rows_left_out)
+
+    @property
+    def has_resets(self) -> bool:
+        """Whether some rows are a vector environment's auto-resets, known by the rows before."""
+        return any(stream.vector.resets for stream in self._streams)
 
     def refuse_weights(self, purpose: str) -> None:
         """Weighted rows have lost their order and their episodes."""
@@ -131,83 +132,44 @@ class Log:
         for part in self.parts if need.actions else []:
             part.require("action", ", or learn state values with --algo td0")
 
-        def finish(job: Callable[[], Rows]) -> tuple[int, int, list[R]]:
-            read = job()
-            rows = completed(read)
-            return len(read.state), len(rows.state), [function(rows)] if len(rows.state) else []
+        self._screen(need)
 
-        read = kept = 0
+        def finish(job: Job) -> tuple[int, Remarks, list[R]]:
+            read, remarks = job()
+            rows = completed(read, remarks)
+            return len(rows.state), remarks, [function(rows)] if len(rows.state) else []
+
+        jobs = (job for stream in self._streams for job in stream.jobs(need))
+        kept, all_remarks = 0, Remarks()
         with progress("Reading") as advance:
-            for more, whole, results in ordered_map(finish, self._jobs(need), WORKERS):
-                read, kept = read + more, kept + whole
+            for more, remarks, results in ordered_map(finish, jobs, WORKERS):
+                kept += more
+                all_remarks.absorb(remarks)
                 advance(more)
                 yield from results
-        self.rows_left_out = read - kept
+        self.remarks, self.rows_left_out = all_remarks, all_remarks.left_out
         if not kept:
-            raise DataError(f"{self.name} has no {'whole transitions' if read else 'rows'}.")
-
-    def _jobs(self, need: Need) -> Iterator[Callable[[], Rows]]:
-        for order in self._orders:
-            first = order.parts[0]
-            unlinked = first.has("next_state") and not need.episodes
-            if first.has("weight") or (unlinked and not (need.next_actions and self._lacking)):
-                for part in order.parts:
-                    for batch in part.batches(*part.roles_for(need)):
-                        yield functools.partial(part.rows, batch, need, self.states, self.actions)
-            else:
-                yield from self._linking_jobs(order, need)
-
-    @cached_property
-    def _orders(self) -> list[Order]:
-        """Episodes span only tables of one shape."""
-        alike: dict[object, list[Part]] = {}
-        for part in self.parts:
-            shape = part.clock, *map(part.has, ("episode", "next_state", "weight"))
-            alike.setdefault(shape, []).append(part)
-        return [Order(parts) for parts in alike.values()]
-
-    @cached_property
-    def _lacking(self) -> bool:
-        """Whether next actions may have to be taken from the next row."""
-        return not all(part.is_ours for part in self.parts)
-
-    def _linking_jobs(self, order: Order, need: Need) -> Iterator[Callable[[], Rows]]:
-        def link(rows: Rows, settled: int, chained: bool) -> Rows:
-            return linked(rows, order, chained).take(slice(settled))
-
-        chained = None
-        for rows, settled in with_lookahead(self._in_order(order, need)):
-            if chained is None:
-                known = order.has_episodes or not order.parts[0].has("next_state")
-                chained = known or rows_chain(rows)
-            if need.episodes and not chained:
-                raise DataError(
-                    f"{self.name} has no episode column, and its rows do not follow on from each "
-                    "other, so its episodes are unknown. Name one with --column episode=NAME, or "
-                    "use a one-step method such as q-learning or td0."
-                )
-            yield functools.partial(link, rows, settled, chained)
-
-    def _in_order(self, order: Order, need: Need) -> Iterator[Rows]:
-        need = dataclasses.replace(need, episodes=True)
-
-        def keyed(job: tuple[int, Part, Batch]) -> Rows:
-            number, part, batch = job
-            episode, step = order.keys(part, batch)
-            rows = part.rows(batch, need, self.states, self.actions)
-            return rows._replace(
-                episode=episode, step=step, part=np.full(len(step), number, np.int32)
+            raise NoRows(
+                f"{self.name} has no {'whole transitions' if self.rows_left_out else 'rows'}."
             )
 
-        parts = enumerate(order.parts)
-        jobs = ((n, p, batch) for n, p in parts for batch in p.batches(*p.roles_for(need)))
-        blocks = ordered_map(keyed, jobs, WORKERS)
-        if order.holds:
-            yield from blocks
-            return
-        key = id(order), need
-        if key not in self._sorted:
-            self._sorted[key] = order.sorted(blocks)
-        table = self._sorted[key]
-        for batch in table.batches(list(table.schema)):
-            yield Rows(**{column.name: column.to_numpy() for column in batch.frame})
+    def _screen(self, need: Need) -> None:
+        for role in ["state", *["action"] * need.actions]:
+            if role not in self.doubts:
+                self.doubts[role] = doubt_about(self.parts, role)
+            if (doubt := self.doubts[role]) and doubt.refuses and not need.flaws:
+                raise DataError(doubt.text)
+
+    @cached_property
+    def _streams(self) -> list[Stream]:
+        """Episodes span only tables of one shape."""
+
+        def shape(number: int) -> object:
+            part = self.parts[number]
+            return part.clock, *map(part.has, ("episode", "next_state", "weight"))
+
+        groups = itertools.groupby(range(len(self.parts)), shape)
+        return [
+            Stream({number: self.parts[number] for number in numbers}, self.states, self.actions)
+            for _, numbers in groups
+        ]

@@ -1,103 +1,163 @@
 """Getting a log's rows into episode order: by seeing that they are, or by sorting on disk."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tdoffline.core.arrays import Floats, Longs
+from tdoffline.core.arrays import Flags, Floats, Longs
 from tdoffline.core.errors import DataError
 from tdoffline.core.files import Scratch
 from tdoffline.core.matching import label_text
 from tdoffline.core.threads import ordered_map
 from tdoffline.data import values
+from tdoffline.data.blanks import missing
 from tdoffline.data.part import Part
+from tdoffline.data.remarks import Remark, Remarks
 from tdoffline.data.rows import Rows
 from tdoffline.data.table import Batch, Table
+
+_FEW_RUNS = 10
+
+
+class Keys(NamedTuple):
+    """Each row's episode, as a number, and its step or time. Both are 0 if there is none."""
+
+    episode: Longs
+    step: Floats
 
 
 @dataclass(frozen=True)
 class Order:
-    """The order of some parts of a log, which have the same episode and step roles."""
+    """The order of some parts of a log, by their numbers, which have the same episode roles.
 
-    parts: Sequence[Part]
+    With several `lanes`, rows are dealt out to that many sequences, whatever their ids.
+    """
+
+    parts: Mapping[int, Part]
+    lanes: int = 1
+
+    @property
+    def first(self) -> Part:
+        return next(iter(self.parts.values()))
 
     @property
     def has_episodes(self) -> bool:
-        return self.parts[0].has("episode")
+        return self.first.has("episode")
 
     @property
     def clock(self) -> str | None:
-        return self.parts[0].clock
+        return self.first.clock
 
-    def keys(self, part: Part, batch: Batch) -> tuple[Longs, Floats]:
-        """Each row's episode, as a number, and its step or time. Both are 0 if there is none."""
+    def keys(self, part: Part, batch: Batch) -> Keys:
         count = len(batch.frame)
         step = values.moments(batch, part.roles[self.clock][0]) if self.clock else np.zeros(count)
-        if not self.has_episodes:
-            return np.zeros(count, np.int64), step
-        for column in part.roles["episode"]:
-            values.filled(batch, column)
-        ids = part.cells(batch, "episode")
-        ids = ids.cast(pl.Int64, wrap_numerical=True) if self._numbered else label_text(ids).hash()
-        return ids.to_numpy().view(np.int64), step
+        columns = [_episode_keys(batch, name) for name in part.roles.get("episode", [])]
+        episode = columns[0] if columns else np.zeros(count, np.int64)
+        for column in columns[1:]:
+            episode = episode * 0x2545F4914F6CDD1D + column
+        return Keys(episode, step)
 
-    @cached_property
-    def _numbered(self) -> bool:
-        """Other ids are hashed: they are only compared, so no table of them has to be kept."""
-        return all(t.is_integer() for part in self.parts for t in part.label_types("episode"))
+    def follow(self, episode: Longs, step: Floats) -> Flags:
+        """Whether each row but the first can come after the one before. Only times may tie."""
+        later = step[1:] > step[:-1] if self.clock == "step" else step[1:] >= step[:-1]
+        return np.asarray((episode[1:] == episode[:-1]) & later)
 
     @cached_property
     def holds(self) -> bool:
         """Whether every episode's rows already stand together, and in order."""
+        if self.lanes > 1:
+            return False
         if not self.has_episodes:
-            return self.clock != "time" or all(count == 1 for count in self._run_counts())
+            return not self.clock or self._clock_restarts()
+        return self._ids_rise or self._repeats_are_restarts()
+
+    @cached_property
+    def _ids_rise(self) -> bool:
+        """Rising ids settle it without remembering any. `collect` writes them so in each file."""
+        if all(part.is_ours for part in self.parts.values()):
+            return True
         highest = -np.inf
-        for ids, _ in self._runs():  # Rising ids settle it without remembering any.
-            if ids[0] <= highest or (ids[1:] <= ids[:-1]).any():
-                return self._repeats_are_restarts()
+        for runs in self._runs():
+            ids = runs["id"].to_numpy()
+            if ids[0].item() <= highest or (ids[1:] <= ids[:-1]).any():
+                return False
             highest = ids[-1].item()
         return True
-
-    def _run_counts(self) -> Iterator[int]:
-        total = 0
-        for ids, _ in self._runs():
-            total += len(ids)
-            yield total
 
     def _repeats_are_restarts(self) -> bool:
         """An id may come again only with the same first step, which makes it another episode."""
 
         def consistent(runs: pl.DataFrame) -> bool:
-            distinct = runs.n_unique() if self.clock == "step" else len(runs)
+            distinct = runs.n_unique(["id", "step"]) if self.clock == "step" else len(runs)
             return runs["id"].n_unique() == distinct
 
         seen = []
-        for ids, steps in self._runs():
-            seen.append(pl.DataFrame({"id": ids, "step": steps}))
-            if not consistent(seen[-1]):
+        for runs in self._runs():
+            seen.append(runs)
+            if not consistent(runs):
                 return False
-        return consistent(pl.concat(seen))
+        return not seen or consistent(pl.concat(seen))
 
-    def _runs(self) -> Iterator[tuple[Longs, Floats]]:
-        """The id and first step of each stretch of rows that follow on."""
-        batches = ((p, b) for p in self.parts for b in p.batches("episode", "step", "time"))
-        before: tuple[Longs, Floats] | None = None
-        for ids, steps in ordered_map(lambda job: self.keys(*job), batches):
-            starts = np.ones(len(ids), np.bool_)
-            starts[1:] = ~self.follow((ids[:-1], steps[:-1]), (ids[1:], steps[1:]))
-            if before:
-                starts[:1] = ~self.follow(before, (ids[:1], steps[:1]))
-            before = ids[-1:], steps[-1:]
-            if starts.any():
-                yield ids[starts], steps[starts]
+    def _clock_restarts(self) -> bool:
+        """With no episode ids: whether the clock goes back for new episodes, or rows are mixed."""
+        starts = pl.concat([pl.Series(dtype=pl.Float64), *(runs["step"] for runs in self._runs())])
+        if len(starts) < 2 or 2 * starts.unique_counts().to_numpy().max() > len(starts):
+            return True
+        if self.clock == "time":
+            return False
+        steps = pl.concat(pl.Series(keys.step) for _, _, keys in self._all_keys())
+        if steps.n_unique() == len(steps):
+            return False
+        if len(starts) > _FEW_RUNS and not self.first.has("next_state"):
+            raise DataError(
+                f"{self.first.table.name} has neither next states nor episodes, and its column "
+                f"{self.first.roles['step'][0]!r} does not count up from one start, so its order "
+                "is unknown. Name what tells its episodes apart with --column episode=NAME."
+            )
+        return True
 
-    def follow(self, these: tuple[Longs, Floats], those: tuple[Longs, Floats]) -> np.ndarray:
-        """Whether each of `those` can come after each of `these`. Only times may tie."""
-        later = those[1] > these[1] if self.clock == "step" else those[1] >= these[1]
-        return np.asarray((those[0] == these[0]) & later)
+    def reused_ids(self) -> Remarks:
+        """Where one file begins an episode twice. In a sorted log, linking sees that instead."""
+        remarks = Remarks()
+        if self.has_episodes and self.holds and not self._ids_rise:
+            runs = pl.concat(self._runs())
+            if len(again := runs.filter(~pl.struct("id", "part").is_first_distinct())):
+                remarks.counts[Remark.REPEATED_STEP] = len(again)
+                remarks.first[Remark.REPEATED_STEP] = again["part"][0], again["row"][0]
+        return remarks
+
+    @cached_property
+    def ids_restart(self) -> bool:
+        """Whether files begin with the same episode id, as all do that have none."""
+        heads = ((part, part.first(1)) for part in self.parts.values())
+        ids = [self.keys(part, batch).episode[0] for part, batch in heads if batch]
+        return len(set(ids)) < len(ids)
+
+    def _all_keys(self) -> Iterator[tuple[int, Batch, Keys]]:
+        def keyed(job: tuple[int, Batch]) -> tuple[int, Batch, Keys]:
+            return *job, self.keys(self.parts[job[0]], job[1])
+
+        roles = "episode", "step", "time"
+        return ordered_map(
+            keyed, ((n, b) for n, p in self.parts.items() for b in p.batches(*roles))
+        )
+
+    def _runs(self) -> Iterator[pl.DataFrame]:
+        """The id, first step and place of each stretch of rows that follow on."""
+        before = None
+        for part, batch, (ids, steps) in self._all_keys():
+            goes_on = before and self.follow(*map(np.append, before, (ids[0], steps[0])))[0]
+            starts = np.flatnonzero(~np.append(bool(goes_on), self.follow(ids, steps)))
+            before = ids[-1], steps[-1]
+            if len(starts):
+                row = batch.start + starts if batch.rows is None else batch.rows[starts]
+                yield pl.DataFrame(
+                    {"id": ids[starts], "step": steps[starts], "row": row, "part": part}
+                )
 
     def sorted(self, blocks: Iterable[Rows]) -> Table:
         """The rows of `blocks` in a temporary file, by episode and then by step."""
@@ -107,34 +167,42 @@ class Order:
             files.append(scratch.folder / f"{number}.arrow")
             filled = {name: column for name, column in rows._asdict().items() if len(column)}
             pl.DataFrame(filled).write_ipc(files[-1])
-        frame = pl.scan_ipc(files, glob=False).with_row_index("row")
-        keys = ["episode", "step", "row"]
-        if self.clock and self.has_episodes and len(self.parts) > 1:
+        frame = pl.scan_ipc(files, glob=False)
+        keys = [pl.col("episode"), pl.col("step")]
+        if self.lanes > 1:
+            keys = [_lane(frame, self.lanes)]
+        elif self.clock and self.has_episodes and len(self.parts) > 1:
             frame = frame.join(_restarted(frame), on="episode", how="left")
-            frame = frame.with_columns(origin=pl.col("part") * pl.col("restarted").fill_null(0))
-            keys.insert(1, "origin")
+            keys.insert(1, pl.col("part") * pl.col("restarted").fill_null(0))
         result = scratch.folder / "sorted.arrow"
-        frame.sort(keys).select(list(filled)).sink_ipc(result)
+        frame.sort(*keys, "part", "row").select(list(filled)).sink_ipc(result)
         for file in files:
             file.unlink()
-        table = Table("the sorted log", pl.scan_ipc(result, glob=False), spool=scratch)
-        if self.clock == "step":
-            self._refuse_repeated_steps(table.frame)
-        return table
+        return Table("the sorted log", pl.scan_ipc(result, glob=False), spool=scratch)
 
-    def _refuse_repeated_steps(self, frame: pl.LazyFrame) -> None:
-        same = [pl.col(key) == pl.col(key).shift() for key in ("episode", "step", "part")]
-        repeated = frame.filter(*same).head(1).collect()
-        if len(repeated):
-            row = repeated.row(0, named=True)
-            part = self.parts[row["part"]]
-            episode = f"episode {row['episode']}" if self._numbered else "an episode"
-            column = part.roles["step"][0]
-            raise DataError(
-                f"{part.table.name}: {episode} has {column} {row['step']:.15g} twice, so its order "
-                f"is unclear. Remove the repeated rows, name all that identifies an episode with "
-                f"--column episode=A,B, or allow ties with --column time={column}."
-            )
+
+def _episode_keys(batch: Batch, column: str) -> Longs:
+    """Whole numbers as they are, in whatever type. Other ids are only compared, and so hashed."""
+    cells = values.filled(batch, column)
+    if cells.dtype.is_integer():
+        return cells.cast(pl.Int64, wrap_numerical=True).to_numpy()
+    if (empty := missing(cells)).any():
+        batch.refuse(empty, column, "the episode is missing. Fill it in or remove the row.")
+    runs = cells.rle().struct.unnest()
+    text = (
+        label_text(runs["value"]) if cells.dtype != pl.Binary else runs["value"].bin.encode("hex")
+    )
+    whole = text.cast(pl.Int64, strict=False)
+    exact = (whole.cast(pl.String) == text).fill_null(False)
+    keys = whole.zip_with(exact, text.hash().reinterpret(signed=True))
+    return np.repeat(keys.to_numpy(), runs["len"].to_numpy())
+
+
+def _lane(frame: pl.LazyFrame, lanes: int) -> pl.Expr:
+    """A file may end in the middle of a turn, so rows are counted through the whole log."""
+    sizes = frame.group_by("part").agg(size=pl.col("row").max() + 1).sort("part").collect()
+    before = pl.col("part").replace_strict(sizes["part"], sizes["size"].cum_sum() - sizes["size"])
+    return (before + pl.col("row")) % lanes
 
 
 def _restarted(frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,6 +1,7 @@
 """One table of a log, with its columns understood: from its batches to checked rows."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,17 +9,21 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tdoffline.core.arrays import Codes, Ids
+from tdoffline.core.arrays import Codes, Flags, Ids
 from tdoffline.core.errors import DataError
 from tdoffline.data import values
 from tdoffline.data.bins import Edges, binned, joined
-from tdoffline.data.columns import Chosen, Roles, find_roles, require
-from tdoffline.data.labels import Labels
+from tdoffline.data.blanks import missing, with_blanks_filled
+from tdoffline.data.columns import Chosen, Roles, find_roles, name_key, require
+from tdoffline.data.labels import BadLabels, Labels
 from tdoffline.data.metadata import COMPACTED, MODEL, TRANSITIONS
-from tdoffline.data.rows import TERMINATED, TRUNCATED, UNFLAGGED, Need, Rows
-from tdoffline.data.table import Batch, Table, reading
+from tdoffline.data.rows import TRUNCATED, UNFLAGGED, Need, Rows
+from tdoffline.data.table import Batch, Table
 
-_FLAGS = ("terminated", "truncated", "done")
+FLAGS = ("terminated", "truncated", "done")
+FIRST_ROWS = 1 << 15
+
+_ENV_NAMES = ("env", "envid", "envidx", "envindex")
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Part:
         part = cls(table, find_roles(table.name, columns, chosen))
         part.require("state")
         part.require("reward")
-        if not part.has("episode", "step", "time", *_FLAGS) or part.has("weight"):
+        if not part.has("episode", "step", "time", *FLAGS) or part.has("weight"):
             part.require("next_state")
         return part
 
@@ -58,10 +63,23 @@ class Part:
         return dataclasses.replace(self, bins=bins, cut_as=cut_as)
 
     @cached_property
-    def head(self) -> pl.DataFrame:
-        """The first rows, as they are stored."""
-        with reading(self.table.name):
-            return self.table.frame.head(1000).collect()
+    def head(self) -> Batch | None:
+        """The first rows, by which a log's shape is judged."""
+        return self.first(FIRST_ROWS)
+
+    def first(self, rows: int) -> Batch | None:
+        """Up to this many rows, or None if the table has none."""
+        table = dataclasses.replace(self.table, frame=self.table.frame.head(rows))
+        names = [*itertools.chain(*self.roles.values()), *self.env_columns]
+        batches = list(table.batches(names))
+        if len(batches) < 2:
+            return next(iter(batches), None)
+        return Batch(table, pl.concat(batch.frame for batch in batches), 0)
+
+    @property
+    def env_columns(self) -> list[str]:
+        """Columns that may number the copies of a vector environment."""
+        return [name for name in self.table.schema if name_key(name) in _ENV_NAMES]
 
     def has(self, *roles: str) -> bool:
         """Whether the table has a column for any of `roles`."""
@@ -88,21 +106,36 @@ class Part:
 
     def _label_type(self, column: str) -> pl.DataType:
         if column in self.cut_as:
-            return self._cut(pl.Series(column, dtype=self.table.schema[column])).dtype
+            return self.labelled(pl.Series(column, dtype=self.table.schema[column])).dtype
         return pl.Unknown() if self.table.is_text else self.table.schema[column]
 
-    def _cut(self, cells: pl.Series) -> pl.Series:
+    def labelled(self, cells: pl.Series) -> pl.Series:
+        """A column as labels: cut into bins, if it has any."""
         name = self.cut_as.get(cells.name)
         return cells if name is None else binned(cells, name, self.bins)
 
     def batches(self, *roles: str) -> Iterator[Batch]:
         return self.table.batches([name for role in roles for name in self.roles.get(role, [])])
 
+    def encoding(self, states: Labels, actions: Labels) -> "Part":
+        """This part with text read as the labels' codes, which Polars does per dictionary page."""
+        casts = {
+            name: categorical
+            for role, labels in (("state", states), ("action", actions))
+            for names in (self.roles.get(role, []), self.roles.get(f"next_{role}", []))
+            for name, categorical in zip(names, labels.categoricals, strict=False)
+            if categorical and self._label_type(name) == pl.String
+        }
+        if not casts:
+            return self
+        frame = self.table.frame.with_columns(pl.col(n).cast(to) for n, to in casts.items())
+        return dataclasses.replace(self, table=dataclasses.replace(self.table, frame=frame))
+
     def roles_for(self, need: Need) -> list[str]:
         """The roles to read. Every column left out is decoding saved."""
         wanted = {
-            "action": need.actions,
-            "next_action": need.next_actions or not self.has(*_FLAGS),
+            "action": need.actions or not self.has("next_state"),
+            "next_action": need.next_actions or not self.has(*FLAGS),
             "truncated": need.episodes or not self.has("terminated") or not self.is_ours,
             "action_prob": need.action_probs,
             **dict.fromkeys(["episode", "step", "time"], need.episodes),
@@ -111,23 +144,24 @@ class Part:
 
     def cells(self, batch: Batch, role: str) -> pl.Series:
         """A role's column, or its columns as a struct."""
-        return joined([self._cut(batch.frame[name]) for name in self.roles[role]])
+        return joined([self.labelled(batch.frame[name]) for name in self.roles[role]])
 
     def rows(self, batch: Batch, need: Need, states: Labels, actions: Labels) -> Rows:
         """Everything of `Rows` that one row holds by itself."""
-        count = len(batch.frame)
-        next_state = self._optional_ids(batch, "next_state", states)
-        rows = Rows(
-            state=self._ids(batch, "state", states),
-            action=self._ids(batch, "action", actions)
-            if need.actions
-            else np.zeros(count, np.int32),
-            reward=values.numbers(batch, self.roles["reward"][0]),
-            next_state=next_state,
-            end=self._ends(batch, next_state),
-        )
+        blanks = None
+        if not self.has("next_state"):
+            batch, blanks = with_blanks_filled(batch, self.roles)
+        state = self._ids(batch, "state", states)
+        next_state = self.encoded(batch, "next_state", states)
+        if not need.actions:
+            action = np.zeros(len(state), np.int32)
+        else:
+            action = (self._ids if blanks is None else self.encoded)(batch, "action", actions)
+        end = self._ends(batch, next_state)
+        reward = values.numbers(batch, self.roles["reward"][0])
+        rows = Rows(state, action, reward, next_state, end if blanks is None else end | blanks)
         if need.next_actions:
-            rows = rows._replace(next_action=self._optional_ids(batch, "next_action", actions))
+            rows = rows._replace(next_action=self.encoded(batch, "next_action", actions))
         if need.action_probs:
             column = self.roles["action_prob"][0]
             rows = rows._replace(action_prob=values.probabilities(batch, column))
@@ -138,46 +172,72 @@ class Part:
             rows = rows._replace(weight=weight).take(weight > 0)
         return rows
 
+    def encoded(self, batch: Batch, role: str, labels: Labels) -> Ids:
+        """The ids of a role's labels, with -1 where there is none."""
+        if not self.has(role):
+            return np.full(len(batch.frame), -1, np.int32)
+        try:
+            return labels.encode(self.cells(batch, role))
+        except BadLabels as error:
+            columns = ",".join(self.roles[role])
+            raise DataError(f"{self.table.name}, column {columns!r}: {error}") from error
+
     def _ids(self, batch: Batch, role: str, labels: Labels) -> Ids:
-        cells = self.cells(batch, role)
-        ids = labels.encode(cells)
-        if (cells.has_nulls() or not cells.dtype.is_integer()) and ids.min() < 0:
-            for column in self.roles[role]:
-                values.filled(batch, column)
-            problem = f"the {role} is missing or NaN. Fill it in or remove the row."
-            batch.refuse(ids < 0, self.roles[role][0], problem)
+        ids = self.encoded(batch, role, labels)
+        columns = batch.frame[self.roles[role]]
+        sure = not self.cut_as and all(c.dtype.is_integer() and not c.has_nulls() for c in columns)
+        if not sure and ids.min() < 0:
+            for name in columns.columns:
+                values.filled(batch, name)
+            problem = (
+                f"{{value}} cannot be a {role}: it is missing or not a number. Correct the row."
+            )
+            at = int(np.argmax(ids < 0))
+            culprits = (c.name for c in columns if missing(self.labelled(c.slice(at, 1))).any())
+            batch.refuse(ids < 0, next(culprits, columns.columns[0]), problem)
         return ids
 
-    def _optional_ids(self, batch: Batch, role: str, labels: Labels) -> Ids:
-        if self.has(role):
-            return labels.encode(self.cells(batch, role))
-        return np.full(len(batch.frame), -1, np.int32)
-
     def _ends(self, batch: Batch, next_state: Ids) -> Codes:
-        read = (role for role in _FLAGS if self.has(role) and self.roles[role][0] in batch.frame)
-        flag = {role: values.flags(batch, self.roles[role][0]) for role in read}
-        if "done" in flag:
-            if "terminated" not in flag:
-                flag["terminated"] = flag["done"] & ~flag.get("truncated", np.False_)
-            flag.setdefault("truncated", flag["done"] & ~flag["terminated"])
-
-        if "terminated" in flag:
-            end = flag["terminated"].view(np.uint8)
-        else:
-            end = np.where(self._may_end(batch, next_state, flag), UNFLAGGED, 0).astype(np.uint8)
-        if "truncated" in flag and flag["truncated"].any():
-            end = np.where(flag["truncated"] & (end != TERMINATED), np.uint8(TRUNCATED), end)
+        end = self.flagged_ends(batch)
+        if not self.has("terminated", "done"):
+            end = np.where((end == 0) & self._may_end(batch, next_state), np.uint8(UNFLAGGED), end)
         if self.has("next_state") and next_state.min() < 0:
             lost = (next_state < 0) & (end == 0)
-            if lost.any():
-                problem = "the next state is missing, but the episode goes on. Fill it in."
-                batch.refuse(lost, self.roles["next_state"][0], problem)
+            for column in self.roles["next_state"] if lost.any() else []:
+                if (bad := lost & missing(self.labelled(batch.frame[column]))).any():
+                    problem = "the next state is missing, but the episode goes on. Fill it in."
+                    batch.refuse(bad, column, problem)
         return end
 
-    def _may_end(self, batch: Batch, next_state: Ids, flag: dict[str, np.ndarray]) -> np.ndarray:
+    def flagged_ends(self, batch: Batch) -> Codes:
+        """TERMINATED, TRUNCATED or 0, as far as the flags in `batch` say."""
+        read = (role for role in FLAGS if self.has(role) and self.roles[role][0] in batch.frame)
+        flag = {role: values.flags(batch, self.roles[role][0]) for role in read}
+        if "done" in flag:
+            if "terminated" in flag:
+                flag.setdefault("truncated", flag["done"])
+            else:
+                flag["terminated"] = flag["done"] & ~flag.get("truncated", np.False_)
+        terminated = flag.get("terminated", np.zeros(len(batch.frame), np.bool_))
+        end = terminated.view(np.uint8)
+        if "truncated" in flag:
+            end = end | (flag["truncated"] > terminated).view(np.uint8) * np.uint8(TRUNCATED)
+        return end
+
+    def _may_end(self, batch: Batch, next_state: Ids) -> Flags:
         """Where a log without a terminated flag leaves open that the episode has ended."""
-        if flag:
+        if self.has("truncated"):
             return next_state < 0
         if self.has("next_action"):
-            return batch.frame[self.roles["next_action"][0]].is_null().to_numpy()
+            return missing(self.cells(batch, "next_action"))
         return np.ones(len(next_state), np.bool_)
+
+    @cached_property
+    def lacks_next_actions(self) -> bool:
+        """Whether some row that goes on does not say with which action. This costs a light pass."""
+        if self.is_ours or not self.has("next_action"):
+            return not self.is_ours
+        return any(
+            (missing(self.cells(batch, "next_action")) > (self.flagged_ends(batch) > 0)).any()
+            for batch in self.batches("next_action", *FLAGS)
+        )

@@ -12,22 +12,32 @@ from tdoffline.core.arrays import Array, Codes, Flags, Floats, Ids, Longs
 TERMINATED = 1
 TRUNCATED = 2
 UNFLAGGED = 4  # The log does not say. Terminal if it never acts from the next state.
+# Only on the way to linking, in a table without next states: the row leaves this empty.
+NO_REWARD = 16
+NO_ACTION = 32
+
+ENDED = TERMINATED | TRUNCATED
 
 
 @dataclass(frozen=True)
 class Need:
-    """What a pass over a log needs besides states, rewards and next states."""
+    """What a pass over a log needs besides states, rewards and next states.
+
+    With `flaws`, what is wrong with the log is counted in `Log.remarks` instead of refused.
+    """
 
     actions: bool = True
     next_actions: bool = False
     episodes: bool = False
     action_probs: bool = False
+    flaws: bool = False
 
 
 class Rows(NamedTuple):
     """Ids are those of the log's `Labels`, and -1 is missing. What was not needed is empty.
 
-    `part` numbers the files. `last` marks each episode's final row, once rows are in order.
+    `last` marks each episode's final row, once rows are in order. `part` then numbers the files,
+    and `row` the rows of each.
     """
 
     state: Ids
@@ -42,6 +52,7 @@ class Rows(NamedTuple):
     step: Floats = np.empty(0)
     part: Ids = np.empty(0, np.int32)
     last: Flags = np.empty(0, np.bool_)
+    row: Longs = np.empty(0, np.int64)
 
     def take(self, which: slice | Array) -> "Rows":
         return Rows(*(column[which] if len(column) else column for column in self))
