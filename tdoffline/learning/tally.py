@@ -1,5 +1,7 @@
 """A hash table from distinct transitions to their count and the sum of their rewards."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tdoffline.core.arrays import Floats, Longs, aligned_zeros
@@ -13,8 +15,9 @@ MOST_TRANSITIONS = 80_000_000
 
 # A slot is half a cache line: two words of key, the count, the sum. A zero first word is free.
 _WORDS = 4
-_CACHED_SLOTS = 1 << 17
-_AHEAD = 24
+_SPARSE_SLOTS = 1 << 19
+_CHUNK = 2048
+_AHEAD = 32
 
 
 class Tally:
@@ -23,7 +26,7 @@ class Tally:
     def __init__(self) -> None:
         self.size = 0
         self.least_reward = 0.0
-        self._slots: Longs = aligned_zeros(_WORDS << 10, np.int64)
+        self._keys: Longs = aligned_zeros(_WORDS << 13, np.int64)
 
     def add(self, rows: Rows) -> None:
         self.least_reward = min(self.least_reward, float(rows.reward.min()))
@@ -39,22 +42,27 @@ class Tally:
         reward, weight = np.empty((2, self.size))
         end = np.empty(self.size, np.uint8)
         rows = Rows(state, action, reward, next_state, end, next_action, weight)
-        _unpack(self._slots, self._slots.view(np.float64), rows)
+        _unpack(self._keys, self._keys.view(np.float64), rows)
         return rows
 
     def _add(self, rows: Rows, *, summed: bool) -> None:
         while True:
-            slots = len(self._slots) // _WORDS
-            # While the table fits the cache, spare slots are cheaper than mispredicted probes.
-            room = slots // 8 if slots < _CACHED_SLOTS else slots * 5 // 8
-            size = np.array([self.size])
-            sums, bits = self._slots.view(np.float64), slots.bit_length() - 1
-            done = _fold(rows, int(summed), self._slots, sums, bits, room, size)
-            self.size = int(size[0])
+            slots = len(self._keys) // _WORDS
+            # While the used slots fit the cache, spare ones are cheaper than mispredicted probes.
+            room = slots // 16 if slots < _SPARSE_SLOTS else slots * 5 // 8
+            table = _Table(
+                self._keys,
+                self._keys.view(np.float64),
+                slots.bit_length() - 1,
+                np.array([room - self.size]),
+                *np.zeros((3, _CHUNK + _AHEAD), np.int64),
+            )
+            done = _fold(rows, int(summed), table)
+            self.size = room - int(table.room[0])
             if done == len(rows.state):
                 return
             rows = rows.take(slice(done, None))
-            self._grow(4 * slots if slots < 1 << 23 else 2 * slots)
+            self._grow(4 * slots if _SPARSE_SLOTS <= slots < 1 << 23 else 2 * slots)
 
     def _grow(self, slots: int) -> None:
         if self.size >= MOST_TRANSITIONS:
@@ -63,48 +71,66 @@ class Tally:
                 "table. Use coarser states, for instance with --bins."
             )
         held, self.size = self.rows(), 0
-        self._slots = aligned_zeros(_WORDS * slots, np.int64)
+        self._keys = aligned_zeros(_WORDS * slots, np.int64)
         self._add(held, summed=True)
 
 
-def _key(rows: Rows, i: int) -> tuple[int, int]:
-    next_action = rows.next_action[i] + 1 if len(rows.next_action) else 0
-    end = rows.end[i] & (15 - TRUNCATED)
-    return (rows.state[i] + 1) << 32 | rows.action[i], rows.next_state[
-        i
-    ] << 32 | next_action << 4 | end
+class _Table(NamedTuple):
+    """`keys` and `sums` view the same slots. The last three hold the keys of a chunk of rows."""
 
-
-def _home(pair: int, outcome: int, bits: int) -> int:
-    return _WORDS * slot_of(pair ^ (outcome * 0x2545F4914F6CDD1D & 0x7FFFFFFFFFFFFFFF), bits)
+    keys: Longs
+    sums: Floats
+    bits: int
+    room: Longs
+    pair: Longs
+    outcome: Longs
+    home: Longs
 
 
 @kernel
-def _fold(
-    rows: Rows, summed: int, keys: Longs, sums: Floats, bits: int, room: int, size: Longs
-) -> int:
-    """Returns how many rows it took before the table ran out of room."""
-    count, large = len(rows.state), len(keys) > _WORDS * _CACHED_SLOTS
-    for i in range(count):
-        if large and i + _AHEAD < count:
-            pair, outcome = _key(rows, unsigned(i + _AHEAD))
-            ahead = _home(pair, outcome, bits)
-            prefetch(keys, ahead)
-            prefetch(keys, ahead + 2 * _WORDS)
-        pair, outcome = _key(rows, i)
-        at = _home(pair, outcome, bits)
-        while (keys[unsigned(at)] ^ pair) | (keys[unsigned(at + 1)] ^ outcome):
-            if keys[unsigned(at)] == 0:
-                if size[0] >= room:
-                    return i
-                size[0] += 1
-                keys[unsigned(at)], keys[unsigned(at + 1)] = pair, outcome
-                break
-            at = (at + _WORDS) & (len(keys) - 1)
-        weight = rows.weight[i] if len(rows.weight) else 1.0
-        sums[unsigned(at + 2)] += weight
-        sums[unsigned(at + 3)] += rows.reward[i] if summed else weight * rows.reward[i]
-    return count
+def _fold(rows: Rows, summed: int, table: _Table) -> int:
+    """Returns how many rows it took before the table ran out of room.
+
+    Hashing a chunk ahead of probing lets the first be vectorized and the second be prefetched.
+    """
+    for start in range(0, len(rows.state), _CHUNK):
+        count = min(_CHUNK, len(rows.state) - start)
+        for k in range(count):
+            _hash(rows, unsigned(start + k), table, k)
+        for k in range(count):
+            prefetch(table.keys, table.home[unsigned(k + _AHEAD)])
+            at = _probe(table, k)
+            if at < 0:
+                return start + k
+            reward = rows.reward[unsigned(start + k)]
+            weight = rows.weight[unsigned(start + k)] if len(rows.weight) else 1.0
+            table.sums[unsigned(at + 2)] += weight
+            table.sums[unsigned(at + 3)] += reward if summed else weight * reward
+    return len(rows.state)
+
+
+def _hash(rows: Rows, i: int, table: _Table, k: int) -> None:
+    next_action = rows.next_action[i] + 1 if len(rows.next_action) else 0
+    pair = (rows.state[i] + 1) << 32 | rows.action[i]
+    outcome = rows.next_state[i] << 32 | next_action << 4 | rows.end[i] & (15 - TRUNCATED)
+    mixed = pair ^ (outcome * 0x2545F4914F6CDD1D & 0x7FFFFFFFFFFFFFFF)
+    table.pair[k], table.outcome[k] = pair, outcome
+    table.home[k] = _WORDS * slot_of(mixed, table.bits)
+
+
+def _probe(table: _Table, k: int) -> int:
+    """Where a key's slot starts, or -1 if it is new and there is no room."""
+    keys, pair, outcome = table.keys, table.pair[k], table.outcome[k]
+    at: int = table.home[k]
+    while (keys[unsigned(at)] ^ pair) | (keys[unsigned(at + 1)] ^ outcome):
+        if keys[unsigned(at)] == 0:
+            if table.room[0] == 0:
+                return -1
+            table.room[0] -= 1
+            keys[unsigned(at)], keys[unsigned(at + 1)] = pair, outcome
+            break
+        at = (at + _WORDS) & (len(keys) - 1)
+    return at
 
 
 @kernel
