@@ -141,7 +141,7 @@ def learn(
         converged=replayed.fit.converged,
         rows_left_out=round(replayed.rows_left_out) + log.rows_left_out,
         curve=replayed.curve,
-        **dataclasses.asdict(coverage),
+        **dataclasses.asdict(coverage) | {"rows": coverage.rows + log.rows_left_out},
     )
     if curve_file:
         curve_file.write_table(learned.history)
