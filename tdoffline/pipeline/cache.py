@@ -5,16 +5,19 @@ leave rounding behind: when a file changes or goes, the total is added up again 
 """
 
 import functools
+import os
+import posixpath
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import polars as pl
 
 from tdoffline.core.errors import UsageError
 from tdoffline.data.log import Log
 from tdoffline.data.output import PathLike
-from tdoffline.pipeline.files import File, exists
+from tdoffline.data.stores import is_uri
+from tdoffline.pipeline.files import File
 from tdoffline.pipeline.pieces import Piece
 from tdoffline.pipeline.store import Entry, Store
 from tdoffline.pipeline.sums import LabelTypes, Sums, Total
@@ -29,7 +32,7 @@ class Cache:
     """One run's view of a cache. Other options, and other versions, have entries of their own."""
 
     def __init__(self, folder: PathLike, how: Reading) -> None:
-        if "://" in str(folder):
+        if is_uri(os.fspath(folder)):
             raise UsageError("--cache takes a folder on a local or mounted disk, not a URI.")
         self._store = Store(Path(folder).expanduser())
         self._options = digest(sorted(how.columns.items()), sorted(how.bins.items()), how.need)
@@ -54,11 +57,17 @@ class Cache:
         total = Total(log.states, log.actions, self._sums(wanted, types, fold))
         if facts != self._total.facts:
             self._store.write(self._total_name, Entry(facts, total.sums()))
-            for location in self._total.facts["files"].keys() - files.keys():
-                if not exists(location):
-                    self._store.forget(digest(location))
+            self._forget_all_but(list(files))
             self._store.sweep()
         return total
+
+    def _forget_all_but(self, locations: list[str]) -> None:
+        """The last run may have read another log, whose files stay. A store is not asked."""
+        folder = posixpath.commonpath([posixpath.dirname(f"/{name}") for name in locations])
+        for old in self._total.facts["files"].keys() - set(locations):
+            beside = PurePosixPath(f"/{old}").is_relative_to(folder)
+            if beside if is_uri(old) else not Path(old).exists():
+                self._store.forget(digest(old))
 
     def _sums(self, wanted: Mapping[str, Piece], types: str, fold: Fold) -> Iterator[Sums]:
         held = set(self._total.facts["pieces"])
@@ -84,7 +93,7 @@ class Cache:
 
 def _signature(reading: str, piece: Piece) -> str:
     files = [(file.location, file.stamp, file == piece.own) for file in piece.files]
-    return digest(reading, files)
+    return digest(reading, files, piece.vector)
 
 
 @functools.cache

@@ -1,34 +1,34 @@
 """The files of a log, listed but not opened."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import os
+from typing import NamedTuple
 
 from tdoffline.core.errors import UsageError
-from tdoffline.data.columns import known_names
-from tdoffline.data.sources import Data, open_tables
+from tdoffline.data.listing import list_files
+from tdoffline.data.sources import Data
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
+    """`name` is as the user wrote it. `location` also opens it from another folder or machine."""
+
     name: str
     location: str
     stamp: str
 
-    @property
-    def is_parquet(self) -> bool:
-        return self.location.lower().endswith((".parquet", ".pq", ".parq"))
-
 
 def files_of(data: Data) -> list[File]:
-    tables = open_tables(data, known_names({}))
-    for table in tables:
-        if not table.location:
+    """In the order of the log, and each of them once."""
+    files: dict[str, File] = {}
+    for source in data if isinstance(data, list | tuple) else [data]:
+        is_path = isinstance(source, str | os.PathLike) and source != "-"
+        listed = list_files(source) if is_path else []
+        if not (listed and all(file.stamp for file in listed)):
             raise UsageError(
-                f"--cache and --cluster need files, and {table.name} is not one. "
-                "Write it to a file first."
+                "--cache and --cluster need files, not a pipe or a frame. Write it to a file first."
             )
-    return [File(table.name, table.location, table.stamp) for table in tables]
-
-
-def exists(location: str) -> bool:
-    return Path(location).exists()
+        for file in listed:
+            identity = file.name if file.store else os.path.realpath(file.path)
+            files.setdefault(identity, File(os.fspath(file.path), file.location, file.stamp))
+    if not files:
+        raise UsageError("Give at least one file.")
+    return list(files.values())

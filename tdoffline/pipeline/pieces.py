@@ -3,41 +3,44 @@
 Most rows are whole transitions, so any stretch of a file is a piece. But a row without its next
 state, or for Sarsa without its next action, takes that from its episode's next row. A file of such
 rows is read beside the files that share episodes with it, and only its own rows are counted. Where
-those are many or unknown, all the files make one piece.
+those are many or unknown, or rows may be auto-resets, all the files make one piece.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdoffline.core.errors import DataError
-from tdoffline.data.log import Log
-from tdoffline.data.rows import Rows
-from tdoffline.data.table import Batch, Table
-from tdoffline.learning.fold import tallied
-from tdoffline.learning.tally import Tally
+from tdoffline.data.vector import Vector
 from tdoffline.pipeline.files import File
-from tdoffline.pipeline.sums import Sums
-from tdoffline.pipeline.survey import Reading, Survey
+from tdoffline.pipeline.survey import Survey
 
 # A file is read once for each piece that has it, so this bounds the extra work of a first run.
 _MOST_FILES_PER_PIECE = 3
+
+Surveys = Mapping[File, Survey]
 
 
 @dataclass(frozen=True)
 class Piece:
     """The rows of `files`, or only those of the file `own`, which are `rows` in number.
 
+    `vector` is what the whole log shows about these files, or None if they are the whole log.
     A piece that is `divisible` may be cut at any row. `first_row` is set if it has been.
     """
 
     files: tuple[File, ...]
     rows: int
+    vector: Vector | None
     own: File | None = None
     divisible: bool = False
     first_row: int | None = None
+
+    @classmethod
+    def of_all(cls, surveys: Surveys, vector: Vector | None) -> "Piece":
+        return cls(tuple(surveys), sum(found.rows for found in surveys.values()), vector)
 
     def divided(self, most_rows: int) -> list["Piece"]:
         if not self.divisible or self.rows <= most_rows:
@@ -48,79 +51,54 @@ class Piece:
         ]
 
 
-def pieces_of(surveys: Mapping[File, Survey]) -> list[Piece]:
-    """`surveys` has the files in the order of the log."""
-    filled = {file: found for file, found in surveys.items() if found.rows}
-    raw = {file: found for file, found in filled.items() if "weight" not in found.roles}
-    linked = _linked_pieces(raw) if any(found.looks_ahead for found in raw.values()) else {}
-    alone = (
-        Piece((file,), found.rows, divisible=file.is_parquet)
-        for file, found in filled.items()
-        if file not in linked
-    )
-    return [*alone, *{id(piece): piece for piece in linked.values()}.values()]
-
-
-def _linked_pieces(surveys: Mapping[File, Survey]) -> dict[File, Piece]:
-    """The piece of each file that cannot be cut anywhere."""
-    together = Piece(tuple(surveys), sum(found.rows for found in surveys.values()))
-    first = next(iter(surveys.values()))
-    spans = [found.span for found in surveys.values() if found.span and found.roles == first.roles]
-    if len(spans) < len(surveys):
-        return dict.fromkeys(surveys, together)
-    # If all episodes begin at the same step, an id in two files names an episode in each.
-    apart = first.start is not None and all(s.start == first.start for s in surveys.values())
-    low, high = np.unique(spans, return_inverse=True)[1].reshape(-1, 2).T
-    pieces = {}
-    for at, (file, found) in enumerate(surveys.items()):
-        if found.looks_ahead:
-            near = [at] if apart else np.flatnonzero((low <= high[at]) & (high >= low[at])).tolist()
-            if len(near) > _MOST_FILES_PER_PIECE:
-                return dict.fromkeys(surveys, together)
-            files = tuple(together.files[other] for other in near)
-            pieces[file] = Piece(files, found.rows, own=file if len(files) > 1 else None)
+def pieces_of(surveys: Surveys, vectors: Iterable[Vector]) -> list[Piece]:
+    """`surveys` is in the order of the log. `vectors` has one for each run of files of one kind."""
+    if len({found.spelling for found in surveys.values() if found.rows}) > 1:
+        return [Piece.of_all(surveys, None)]
+    runs = itertools.groupby(surveys, lambda file: _kind(surveys[file]))
+    pieces = []
+    for (_, files), vector in zip(runs, vectors, strict=False):
+        if filled := {file: surveys[file] for file in files if surveys[file].rows}:
+            pieces += _apart(filled, vector) or [Piece.of_all(filled, vector)]
     return pieces
 
 
-def fold_piece(how: Reading, piece: Piece) -> Sums:
-    """Read a piece. This is all that a worker needs to be sent."""
-    log = how.open(*(file.location for file in piece.files))
-    if piece.first_row is not None:
-        _narrow(log, piece, piece.first_row)
-
-    def own_rows(add: Callable[[Rows], None]) -> Callable[[Rows], None]:
-        if piece.own is None:
-            return add
-        number = piece.files.index(piece.own)
-        return lambda rows: add(rows.take(own)) if (own := rows.part == number).any() else None
-
-    log.rows_left_out = -1  # Until the pass is complete.
-    try:
-        tally = tallied(lambda add: log.map(own_rows(add), how.need))
-    except DataError:
-        if log.rows_left_out < 0:
-            raise
-        tally = Tally()
-    left_out = piece.rows - round(tally.rows().weight.sum()) if piece.own else log.rows_left_out
-    return Sums.of(tally, log.states, log.actions, left_out)
+def _kind(found: Survey) -> object:
+    """Episodes span only consecutive files of one kind."""
+    clock = next(filter(found.has, ("step", "time")), None)
+    return clock, *map(found.has, ("episode", "next_state", "weight"))
 
 
-@dataclass(frozen=True)
-class _Stretch(Table):
-    """Some rows of a file, which keep their numbers in messages."""
+def _apart(surveys: Surveys, vector: Vector) -> list[Piece] | None:
+    """A piece for each file, if that can be done."""
+    files, linked = list(surveys), any(found.looks_ahead for found in surveys.values())
+    if vector.resets or (linked and vector.shared_ids):
+        return None
+    neighbors = _neighbors(list(surveys.values())) if linked else [[]] * len(files)
+    if neighbors is None:
+        return None
+    return [
+        Piece(tuple(files[at] for at in near), found.rows, vector, own=file)
+        if found.looks_ahead and len(near) > 1
+        else Piece((file,), found.rows, vector, divisible=found.divisible and not found.looks_ahead)
+        for (file, found), near in zip(surveys.items(), neighbors, strict=True)
+    ]
 
-    first_row: int = 0
 
-    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
-        for batch in super().batches(columns):
-            yield dataclasses.replace(batch, start=self.first_row + batch.start)
-
-
-def _narrow(log: Log, piece: Piece, first_row: int) -> None:
-    """Polars then decodes only the row groups that hold these rows."""
-    table = log.parts[0].table
-    if table.stamp != piece.files[0].stamp:
-        raise DataError(f"{table.name} changed while it was being read. Run again.")
-    given = {field.name: getattr(table, field.name) for field in dataclasses.fields(table)}
-    given |= {"frame": table.frame.slice(first_row, piece.rows), "first_row": first_row}
-    log.parts = [dataclasses.replace(log.parts[0], table=_Stretch(**given))]
+def _neighbors(surveys: list[Survey]) -> list[list[int]] | None:
+    """For each file, the files that may hold its episodes. None if they are many, or unknown."""
+    first, spans = surveys[0], [found.span for found in surveys if found.span]
+    if len(spans) < len(surveys):
+        return None
+    # If all episodes begin at the same step, an id in two files names an episode in each.
+    if first.start is not None and all(found.start == first.start for found in surveys):
+        return [[at] for at in range(len(surveys))]
+    # Without a clock or next states, whether an id goes on in another file depends on all files.
+    most = _MOST_FILES_PER_PIECE if any(map(first.has, ("step", "time", "next_state"))) else 1
+    low, high = np.unique(spans, return_inverse=True)[1].reshape(-1, 2).T
+    neighbors = []
+    for begins, ends in zip(low, high, strict=True):
+        neighbors.append(np.flatnonzero((low <= ends) & (high >= begins)).tolist())
+        if len(neighbors[-1]) > most:
+            return None
+    return neighbors

@@ -17,6 +17,7 @@ from tdoffline.acting.sampling import Rows
 from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import TdofflineError, check_at_least
 from tdoffline.data.output import Output, PathLike
+from tdoffline.data.stores import is_uri
 from tdoffline.envs.environment import Environment
 from tdoffline.pipeline.workers import workers_at
 
@@ -42,7 +43,7 @@ def shards_in(
     usual = _STEPS_PER_SHARD if budget.steps else _EPISODES_PER_SHARD
     count = min(total, count or -(-total // usual))
     place = os.fspath(folder).rstrip("/")
-    if "://" not in place:
+    if not is_uri(place):
         place = str(Path(place).expanduser().absolute())
         if Path(place).is_file():
             raise TdofflineError(f"{folder} is a file, and shards need a folder. Name one with -o.")
@@ -50,9 +51,10 @@ def shards_in(
     shards, done = [], 0
     for number, name in enumerate(names):
         size = total // count + (number < total % count)
-        sizes = (size, None) if budget.steps else (None, size)
+        steps, episodes = (size, None) if budget.steps else (None, size)
+        own = Budget(steps, episodes, budget.seed + (number << 64))
         output = Output.claim(name, overwrite=overwrite, inputs=inputs)
-        shards.append(Shard(Budget(*sizes, budget.seed + (number << 64)), output, done))
+        shards.append(Shard(own, output, done))
         done += size
     Output.claim(beyond, overwrite=False, replaces=_refuse_leftover)
     return shards

@@ -9,6 +9,7 @@ import io
 import json
 import time
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ import polars as pl
 
 from tdoffline.core.errors import TdofflineError
 from tdoffline.core.files import replacing
+from tdoffline.data.remarks import Remark
 from tdoffline.pipeline.sums import Sums
 
 _SUFFIX = ".counts"
@@ -42,12 +44,14 @@ class Store:
             return None
         if checksum != _checksum(head, table):
             return None
-        facts, least_reward, rows_left_out = json.loads(head)
-        return Entry(facts, Sums(pl.read_ipc(table), least_reward, rows_left_out))
+        facts, least_reward, remarks = json.loads(head)
+        counts = Counter({kind: remarks[kind.name] for kind in Remark if kind.name in remarks})
+        return Entry(facts, Sums(pl.read_ipc(table), least_reward, counts))
 
     def write(self, name: str, entry: Entry) -> None:
         sums, table = entry.sums, io.BytesIO()
-        head = json.dumps([entry.facts, sums.least_reward, sums.rows_left_out]).encode() + b"\n"
+        remarks = {kind.name: count for kind, count in sums.remarks.items()}
+        head = json.dumps([entry.facts, sums.least_reward, remarks]).encode() + b"\n"
         sums.table.write_ipc(table)
         try:
             with replacing(self.folder / f"{name}{_SUFFIX}") as path, path.open("wb") as file:

@@ -1,7 +1,8 @@
 """A tally under its labels, which can be stored, sent to another machine, and added to others."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from tdoffline.core.arrays import Ids
 from tdoffline.data.labels import Labels, labels_for
 from tdoffline.data.log import Log
+from tdoffline.data.remarks import Remark
 from tdoffline.data.rows import Rows
 from tdoffline.learning.fold import in_label_order, marked
 from tdoffline.learning.tally import Tally
@@ -24,16 +26,20 @@ class Sums:
 
     table: pl.DataFrame
     least_reward: float = 0.0
-    rows_left_out: int = 0
+    remarks: Counter[Remark] = field(default_factory=Counter)
+
+    def __sizeof__(self) -> int:
+        """Dask places tasks, and limits memory, by this."""
+        return int(self.table.estimated_size())
 
     @classmethod
-    def of(cls, tally: Tally, states: Labels, actions: Labels, rows_left_out: int) -> "Sums":
+    def of(cls, tally: Tally, states: Labels, actions: Labels, remarks: Counter[Remark]) -> "Sums":
         if not tally.size:
-            return cls(pl.DataFrame(), rows_left_out=rows_left_out)
+            return cls(pl.DataFrame(), remarks=remarks)
         rows = tally.rows()
         numbers = {"end": rows.end, "weight": rows.weight, "reward": rows.reward}
         table = pl.DataFrame({**labelled(rows, states, actions), **numbers})
-        return cls(table, tally.least_reward, rows_left_out)
+        return cls(table, tally.least_reward, remarks)
 
 
 @dataclass(frozen=True)
@@ -57,15 +63,15 @@ class Total(Tally):
 
     def __init__(self, states: Labels, actions: Labels, pieces: Iterable[Sums]) -> None:
         super().__init__()
-        self.states, self.actions, self.rows_left_out = states, actions, 0
+        self.states, self.actions, self.remarks = states, actions, Counter[Remark]()
         for sums in pieces:
             self.least_reward = min(self.least_reward, sums.least_reward)
-            self.rows_left_out += sums.rows_left_out
+            self.remarks += sums.remarks
             if len(sums.table):
                 self._add(self._encoded(sums.table), summed=True)
 
     def sums(self) -> Sums:
-        return Sums.of(self, self.states, self.actions, self.rows_left_out)
+        return Sums.of(self, self.states, self.actions, self.remarks)
 
     def _encoded(self, table: pl.DataFrame) -> Rows:
         def actions(role: str, absent: int) -> Ids:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from tdoffline.core.errors import DataError, TdofflineError, import_extra
 from tdoffline.core.progress import progress
 from tdoffline.core.threads import thread_count
-from tdoffline.pipeline.pieces import Piece, fold_piece
+from tdoffline.pipeline.folding import fold_piece
+from tdoffline.pipeline.pieces import Piece
 from tdoffline.pipeline.sums import LabelTypes, Sums, added
 from tdoffline.pipeline.survey import Reading
 

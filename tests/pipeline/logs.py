@@ -66,4 +66,4 @@ def assert_same(found, expected, but=()):
     for name in ("fingerprint", *but):  # It holds sums, whose last bits may differ.
         for result in facts:
             result.pop(name, None)
-    assert facts[0] == facts[1]
+    assert facts[0] == facts[1], facts
