@@ -76,9 +76,9 @@ def main() -> None:
     tasks = math.ceil(ON_PAPER / ROWS * 8 / 7)
     most_sent = tasks * runs[1][1][0]
     print(
-        f"On paper: {ON_PAPER:.0e} rows in files of {ROWS:,}, at the {per_worker / 1e6:.0f}M rows/s "
-        f"per worker measured on two, in {tasks:,} folds and merges. It assumes that storage and "
-        "the scheduler keep up.\n"
+        f"On paper: {ON_PAPER:.0e} rows in files of {ROWS:,}, at the {per_worker / 1e6:.0f}M "
+        f"rows/s per worker measured on two, in {tasks:,} folds and merges. It assumes that "
+        "storage and the scheduler keep up.\n"
     )
     show(
         ["Workers", "Seconds", "GB read by each", "MB sent by each, at most"],

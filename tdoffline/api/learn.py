@@ -23,9 +23,8 @@ from tdoffline.learning.coverage import Coverage
 from tdoffline.learning.history import Point
 from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
 from tdoffline.learning.notes import description, notes_on
-from tdoffline.learning.replay import Extras, Replayed, need_of, replay
-from tdoffline.pipeline.piecewise import open_log
-from tdoffline.pipeline.survey import Reading
+from tdoffline.learning.replay import Extras, Replayed, replay
+from tdoffline.pipeline.opening import open_log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +97,7 @@ def learn(
         **given,  # type: ignore[arg-type]
     )
 
-    how = Reading(columns or {}, bins or {}, need_of(method))
-    with open_log(data, how, settings, cache, cluster) as (log, fold):
+    with open_log(data, columns, bins, settings, cache=cache, cluster=cluster) as (log, fold):
         settings = dataclasses.replace(settings, gamma=log.gamma(gamma))
         inputs = [*log.paths, policy, reference]
         model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)

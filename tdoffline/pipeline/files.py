@@ -1,5 +1,6 @@
 """The files of a log, listed but not opened."""
 
+import functools
 import os
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class File(NamedTuple):
 def files_of(data: Data) -> list[File]:
     """In the order of the log, and each of them once."""
     files: dict[str, File] = {}
+    real_folder = functools.cache(os.path.realpath)  # Each partition would pay for it again.
     for source in data if isinstance(data, list | tuple) else [data]:
         is_path = isinstance(source, str | os.PathLike) and source != "-"
         listed = list_files(source) if is_path else []
@@ -27,8 +29,12 @@ def files_of(data: Data) -> list[File]:
                 "--cache and --cluster need files, not a pipe or a frame. Write it to a file first."
             )
         for file in listed:
-            identity = file.name if file.store else os.path.realpath(file.path)
-            files.setdefault(identity, File(os.fspath(file.path), file.location, file.stamp))
+            identity = location = file.location
+            if not file.store:
+                target = os.path.realpath(location) if file.path.is_symlink() else location
+                folder, name = os.path.split(target)
+                identity = f"{real_folder(folder)}/{name}"
+            files.setdefault(identity, File(os.fspath(file.path), location, file.stamp))
     if not files:
         raise UsageError("Give at least one file.")
     return list(files.values())

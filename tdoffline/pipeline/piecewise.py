@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from tdoffline.core.counts import Counts
-from tdoffline.core.errors import UsageError
 from tdoffline.data.listing import note_skipped
 from tdoffline.data.log import Log, NoRows
 from tdoffline.data.output import PathLike
@@ -18,8 +17,7 @@ from tdoffline.data.remarks import Remarks
 from tdoffline.data.rows import Need, Rows
 from tdoffline.data.sources import Data
 from tdoffline.data.vector import Vector
-from tdoffline.learning.fold import counts_of, fold
-from tdoffline.learning.methods import Return, Settings
+from tdoffline.learning.fold import counts_of
 from tdoffline.pipeline.cache import Cache
 from tdoffline.pipeline.files import File, files_of
 from tdoffline.pipeline.pieces import Piece, Surveys, pieces_of
@@ -33,21 +31,10 @@ _say = logging.getLogger("tdoffline").info
 
 
 @contextlib.contextmanager
-def open_log(
-    data: Data, how: Reading, settings: Settings, cache: PathLike | None, cluster: str | None
+def in_pieces(
+    data: Data, how: Reading, cache: PathLike | None, cluster: str | None
 ) -> Iterator[tuple[Log, Callable[[Log, Need], Counts]]]:
-    """The log, and the way to fold it. A cluster is held for as long as the block lasts."""
-    if (cache is not None or cluster is not None) and (reason := _why_rows_are_needed(settings)):
-        if cluster is not None:
-            raise UsageError(
-                f"{reason}, so it cannot run on a cluster. Leave out --cluster, or use q-learning, "
-                "td0, sarsa or expected-sarsa without --alpha."
-            )
-        _say(f"{reason}, so the cache is not used and the whole log is read.")
-        cache = None
-    if cache is None and cluster is None:
-        yield Log(data, how.columns, how.bins), fold
-        return
+    """An outline of the log, and the fold that gives its counts."""
     files = files_of(data)
     kept = None if cache is None else Cache(cache, how)
     if any(str(asked).isdigit() and int(str(asked)) > 1 for asked in how.bins.values()):
@@ -56,16 +43,6 @@ def open_log(
     with workers_at(cluster) as workers:
         pieces = _Pieces(files, how, kept, workers)
         yield pieces.log, lambda log, need: pieces.fold()
-
-
-def _why_rows_are_needed(settings: Settings) -> str | None:
-    if settings.alpha:
-        return "Sequential replay (--alpha) needs the rows in order"
-    if settings.method.returns != Return.ONE_STEP:
-        return f"{settings.method.title} needs each episode's rows in order"
-    if settings.method.double:
-        return f"{settings.method.title} deals the rows, in order, into two halves"
-    return None
 
 
 class _Pieces:

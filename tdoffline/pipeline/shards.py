@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from tdoffline.core.errors import TdofflineError, check_at_least
 from tdoffline.data.output import Output, PathLike
 from tdoffline.data.stores import is_uri
 from tdoffline.envs.environment import Environment
-from tdoffline.pipeline.workers import workers_at
 
 _STEPS_PER_SHARD = 2_000_000
 _EPISODES_PER_SHARD = 100_000
@@ -87,15 +86,24 @@ def write_shards(
     env: Environment, policy: Floats, command: str, shards: Sequence[Shard], cluster: str | None
 ) -> Written:
     """Follow `policy` in `env`, here or on a cluster, and add up what was written."""
-    write = functools.partial(_write_copy if cluster else _write, env, policy, command)
+    if cluster is None:
+        each = [_write(env, policy, command, shard) for shard in shards]
+    else:
+        each = _on_cluster(functools.partial(_write_copy, env, policy, command), shards, cluster)
+    return Written(*map(sum, zip(*map(dataclasses.astuple, each), strict=True)))
+
+
+def _on_cluster(
+    write: Callable[[Shard], Written], shards: Sequence[Shard], address: str
+) -> list[Written]:
+    from tdoffline.pipeline.workers import workers_at
+
     try:
-        with workers_at(cluster) as workers:
-            each = [dataclasses.astuple(written) for written in workers.map(write, shards)]
-    finally:
-        if cluster:  # A worker that is stopped cannot remove its own unfinished file.
-            for path in Path(str(shards[0].output.path)).parent.glob(".part-*.parquet.*.tmp"):
-                path.unlink(missing_ok=True)
-    return Written(*map(sum, zip(*each, strict=True)))
+        with workers_at(address) as workers:
+            return list(workers.map(write, shards))
+    finally:  # A worker that is stopped cannot remove its own unfinished file.
+        for path in shards[0].output.path.parent.glob(".part-*.parquet.*.tmp"):
+            path.unlink(missing_ok=True)
 
 
 def _write(env: Environment, policy: Floats, command: str, shard: Shard) -> Written:
