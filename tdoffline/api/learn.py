@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tdoffline.api.origin import Origin, open_portion
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import ModelResult
 from tdoffline.core.arrays import Floats
@@ -14,6 +16,7 @@ from tdoffline.core.counts import Counts
 from tdoffline.core.errors import UsageError
 from tdoffline.core.model import Model, action_value_table, state_value_table
 from tdoffline.data.columns import Chosen
+from tdoffline.data.fingerprint import Fingerprint
 from tdoffline.data.log import Bins, Log
 from tdoffline.data.models import model_output, read_model, write_model
 from tdoffline.data.output import Output, PathLike
@@ -36,12 +39,16 @@ class Learned(ModelResult, Coverage):
     converged: bool
     rows_left_out: int
     curve: tuple[Point, ...] = field(default=(), repr=False)
+    origin: Origin | None = field(default=None, repr=False)
 
     @property
     def history(self) -> pl.DataFrame:
         """The learning curve, if one was asked for: `replayed, td_error, rmse`."""
         schema = {"replayed": pl.Int64, "td_error": pl.Float64, "rmse": pl.Float64}
         return pl.DataFrame(map(dataclasses.astuple, self.curve), schema, orient="row")
+
+    def _facts(self) -> dict[str, Any]:
+        return {name: fact for name, fact in super()._facts().items() if name != "origin"}
 
     def _headline(self) -> list[str]:
         covered = f"{self.states:,} states"
@@ -54,7 +61,7 @@ class Learned(ModelResult, Coverage):
 
 
 def learn(
-    data: Data,
+    data: Data | Log,
     *,
     algo: str = "q-learning",
     gamma: float | None = None,
@@ -66,6 +73,7 @@ def learn(
     lambda_: float | None = None,
     first_visit: bool = False,
     unlogged: str = "exclude",
+    split: float | None = None,
     seed: int = 0,
     columns: Chosen | None = None,
     bins: Bins | None = None,
@@ -97,7 +105,13 @@ def learn(
         **given,  # type: ignore[arg-type]
     )
 
-    with open_log(data, columns, bins, settings, cache=cache, cluster=cluster) as (log, fold):
+    if split is None and not isinstance(data, Log):
+        opened = open_log(data, columns, bins, settings, cache=cache, cluster=cluster)
+    elif cache is None and cluster is None:
+        opened = open_portion(data, columns, bins, split, seed)
+    else:
+        raise UsageError("--split needs the log's episodes. Leave out --cache and --cluster.")
+    with opened as (log, fold):
         settings = dataclasses.replace(settings, gamma=log.gamma(gamma))
         inputs = [*log.paths, policy, reference]
         model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)
@@ -109,6 +123,9 @@ def learn(
         target, target_name = _target_policy(policy, log)
         replayed = replay(log, settings, Extras(target, bool(history), reference, fold))
 
+    again = {"algo": algo, "gamma": settings.gamma, "alpha": alpha, "unlogged": unlogged, **given}
+    greedy = method.target == Target.GREEDY
+    origin = Origin(Fingerprint.of(replayed.counts), "learn" if greedy else None, again)
     command = command_line(
         "learn",
         data if isinstance(data, list | tuple) else [data],
@@ -118,6 +135,7 @@ def learn(
         policy=policy,
         first_visit=first_visit,
         unlogged=unlogged if settings.allow_unlogged else None,
+        split=split,
         seed=seed or None,
         **given,
         **log.options,
@@ -133,12 +151,13 @@ def learn(
         scene=log.scene,
         columns=log.columns,
         bins=log.bins,
-        notes=(*log.notes, *notes_on(replayed, coverage, settings)),
+        notes=(*log.notes, *notes_on(replayed, coverage, settings), *_if_thin(coverage, greedy)),
         description=description(settings, target_name),
         on_policy=method.target != Target.GREEDY and target is None,
         converged=replayed.fit.converged,
         rows_left_out=round(replayed.rows_left_out) + log.rows_left_out,
         curve=replayed.curve,
+        origin=origin,
         **dataclasses.asdict(coverage) | {"rows": coverage.rows + log.rows_left_out},
     )
     if curve_file:
@@ -146,6 +165,11 @@ def learn(
     if model_file:
         write_model(learned, model_file)
     return learned
+
+
+def _if_thin(coverage: Coverage, greedy: bool) -> list[str]:
+    note = "This log is thin, so a greedy action may only have been lucky. Try `tdoffline improve`."
+    return [note] if greedy and coverage.rare_pairs >= 0.05 * coverage.pairs else []
 
 
 def _refuse_misfits(

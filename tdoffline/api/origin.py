@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from tdoffline.core.errors import DataError
 from tdoffline.core.model import Model
+from tdoffline.data.columns import Chosen
 from tdoffline.data.fingerprint import Fingerprint
+from tdoffline.data.log import Bins, Log
 from tdoffline.data.models import describe
 from tdoffline.data.sources import Data, open_table
+from tdoffline.data.split import Split, split_log
+from tdoffline.learning.fold import fold
+from tdoffline.pipeline.opening import Opened
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,14 @@ class Origin:
     fingerprint: Fingerprint
     command: str | None
     options: Mapping[str, Any]
+
+
+def open_portion(
+    data: Data | Log, columns: Chosen | None, bins: Bins | None, split: float | None, seed: int
+) -> AbstractContextManager[Opened]:
+    """The rows to learn from: those that `split` does not hold out."""
+    log = data if isinstance(data, Log) else Log(data, columns, bins)
+    return nullcontext((log if split is None else split_log(log, Split(split, seed))[0], fold))
 
 
 def recorded(policy: Data) -> Mapping[str, Any]:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from tdoffline.cli import options
+from tdoffline.cli import judging, options
 
 
 @click.command()
@@ -34,6 +34,7 @@ from tdoffline.cli import options
     default="exclude",
     help="Whether actions never logged in a state can be chosen there. Default: exclude.",
 )
+@judging.split
 @options.seed
 @options.columns
 @options.bins

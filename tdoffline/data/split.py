@@ -71,7 +71,6 @@ class Portion(Log):
             if len(chosen):
                 empty = False
                 yield function(rows.take(chosen))
-        self.rows_left_out = self.whole.rows_left_out
         if empty:
             side = "hold out" if self.held_out else "learn from"
             raise EmptyPortion(
