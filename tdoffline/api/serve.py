@@ -94,7 +94,7 @@ def serve(
         raise UsageError(
             f"{_flag(next(iter(learning), 'improve'))} is for relearning. Add --watch."
         )
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
+    for module in ("fastapi", "uvicorn", "httptools", "prometheus_client"):
         import_extra(module, "serve")
     from tdoffline.pipeline.routes import application
     from tdoffline.pipeline.server import Running, bind

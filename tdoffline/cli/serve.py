@@ -4,6 +4,7 @@ import click
 from click.core import ParameterSource
 
 from tdoffline.cli import options
+from tdoffline.cli.improve import improve
 from tdoffline.cli.learn import learn
 from tdoffline.cli.predict import most_likely
 
@@ -50,4 +51,4 @@ def _borrow_options(*commands: click.Command) -> None:
         taken.update(option.name for option in command.params)
 
 
-_borrow_options(learn)
+_borrow_options(learn, improve)

@@ -19,6 +19,7 @@ from tdoffline.pipeline.layout import Layout, WrongGuess
 from tdoffline.pipeline.lookup import Lookup, Sampling
 from tdoffline.pipeline.splice import Splice, encoded
 from tdoffline.pipeline.spreadsheet import write_text
+from tdoffline.pipeline.states import States
 
 R = TypeVar("R")
 
@@ -40,7 +41,7 @@ class Predictions:
         self._lookup, self._tables = lookup, tables
         self._none = lookup.answers(np.zeros(0, np.int32), None)
         self.added = [prefix + _ENDINGS[name] for name in self._none.columns]
-        self._sources = [_state_columns(table, lookup.states.columns, chosen) for table in tables]
+        self._sources = [_state_columns(table, lookup.states, chosen) for table in tables]
         self.rows = self.unknown = 0
         for table in tables:
             _refuse_clash(table, self.added)
@@ -51,9 +52,14 @@ class Predictions:
 
     def write_parquet(self, output: Output, facts: Mapping[str, str], sampling: Sampling) -> None:
         if splice := Splice.of(self._tables):
-            pieces = self._row_groups(splice)
+            # Columns that come from the names of folders are not in the files, so they are new too.
+            partition = list(self._tables[0].partition)
+
+            def new_columns(piece: _Piece, answers: pl.DataFrame) -> bytes:
+                return encoded(pl.DataFrame([*(piece[1][name] for name in partition), *answers]))
+
             splice.write(
-                self._answered(pieces, sampling, lambda _, new: encoded(new)), output, facts
+                self._answered(self._row_groups(splice), sampling, new_columns), output, facts
             )
             return
         # The first rows of text nearly always show its types, which saves a pass over it.
@@ -75,9 +81,10 @@ class Predictions:
         )
 
     def _row_groups(self, splice: Splice) -> Iterator[_Piece]:
-        """The state columns alone, cut as the files are."""
+        """The state and partition columns alone, cut as the files are."""
         for at, (table, sizes) in enumerate(zip(self._tables, splice.sizes, strict=True)):
-            frames = (batch.frame for batch in table.batches(list(self._sources[at].values())))
+            names = [*self._sources[at].values(), *table.partition]
+            frames = (batch.frame for batch in table.batches(names))
             held = pl.DataFrame()
             for size in sizes:
                 while len(held) < size:
@@ -116,9 +123,9 @@ class Predictions:
         return pl.DataFrame(map(pl.Series.alias, answers, self.added))
 
 
-def _state_columns(table: Table, wanted: list[str], chosen: Chosen) -> dict[str, str]:
+def _state_columns(table: Table, states: States, chosen: Chosen) -> dict[str, str]:
     """For each of the model's state columns, the table's: as `chosen`, or named alike."""
-    names = list(table.schema)
+    names, wanted = list(table.schema), states.columns
     if not chosen and set(map(name_key, wanted)) <= set(map(name_key, names)):
         chosen = {"state": wanted}
     roles = find_roles(table.name, names, chosen, ["state"])
@@ -130,7 +137,8 @@ def _state_columns(table: Table, wanted: list[str], chosen: Chosen) -> dict[str,
     found = roles["state"]
     if len(found) == len(wanted):
         return dict(zip(wanted, found, strict=True))
-    if len(found) == 1 and table.schema[found[0]].is_nested():
+    # One column may hold a whole label, as in the model's own table. It would not be binned.
+    if len(found) == 1 and table.schema[found[0]].is_nested() and not states.bins:
         return {"state": found[0]}
     raise DataError(f"{table.name} has its state in {', '.join(map(repr, found))}. {hint}")
 

@@ -6,10 +6,32 @@ from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tdoffline.core.errors import TdofflineError
 
 _SECONDS_TO_FINISH = 5
+_MOST_HEADER_BYTES = 1 << 16
+
+
+class _Protocol(HttpToolsProtocol):
+    """Uvicorn's fast parser keeps headers of any size, before anyone has checked a token."""
+
+    _unparsed = 0
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > _MOST_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -35,6 +57,7 @@ class Running:
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         config = uvicorn.Config(
             app,
+            http=_Protocol,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -47,13 +47,13 @@ class Splice:
         """None if the tables have to be decoded, or are better decoded."""
         paths, sizes, first = [], [], None
         for table in tables:
-            if table.path is None or table.is_text or table.spool:
+            if table.path is None or table.spool is not None or not table.path.is_file():
                 return None
             with table.path.open("rb") as file:
                 footer = _read_footer(file)
             if not footer or _ENCRYPTION in footer:
                 return None
-            types = footer[_SCHEMA], _arrow_schema(footer)
+            types = footer[_SCHEMA], table.schema, _arrow_fields(footer)
             if types != (first := first or types):
                 return None
             paths.append(table.path)
@@ -134,11 +134,13 @@ def _copied_chunk(out: IO[bytes], file: IO[bytes], chunk: Struct) -> Struct:
 
 def _joined(old: Struct, new: Struct, groups: list[Struct], metadata: Mapping[str, str]) -> Struct:
     """Other writers' metadata is dropped: Spark would trust its own list of the columns."""
+    import pyarrow as pa
+
     (root, *columns), (new_root, *new_columns) = _items(old, _SCHEMA), _items(new, _SCHEMA)
     root = root | {_CHILDREN: (I32, root[_CHILDREN][1] + new_root[_CHILDREN][1])}
     pairs = {key.encode(): value.encode() for key, value in metadata.items()}
-    if _arrow_schema(old):
-        pairs[_ARROW_KEY] = _joined_schemas(_arrow_schema(old), _arrow_schema(new))
+    if fields := _arrow_fields(old):
+        pairs[_ARROW_KEY] = base64.b64encode(pa.schema(fields + _arrow_fields(new)).serialize())
     footer = {field: old[field] for field in (_VERSION, _WRITER) if field in old} | {
         _SCHEMA: _listed([root, *columns, *new_columns]),
         _ROWS: (I64, sum(group[_GROUP_ROWS][1] for group in groups)),
@@ -150,14 +152,11 @@ def _joined(old: Struct, new: Struct, groups: list[Struct], metadata: Mapping[st
     return footer
 
 
-def _arrow_schema(footer: Struct) -> bytes:
+def _arrow_fields(footer: Struct) -> list[Any]:
     """What Parquet's own types leave out, such as time zones and categories."""
-    pairs = _items(footer, _KEY_VALUES)
-    return next((pair[2][1] for pair in pairs if pair[1][1] == _ARROW_KEY), b"")
-
-
-def _joined_schemas(*stored: bytes) -> bytes:
     import pyarrow as pa
 
-    schemas = (pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) for text in stored)
-    return base64.b64encode(pa.schema([f for schema in schemas for f in schema]).serialize())
+    for pair in _items(footer, _KEY_VALUES):
+        if pair[1][1] == _ARROW_KEY:
+            return list(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(pair[2][1]))))
+    return []

@@ -1,9 +1,11 @@
 """Writing rows as CSV in which a spreadsheet finds no formula."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
 
+from tdoffline.core.errors import DataError
 from tdoffline.data.output import Output
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -30,6 +32,8 @@ def write_text(frames: Iterator[pl.DataFrame], output: Output, separator: str) -
 def _flat(cells: pl.Series) -> pl.Series:
     """CSV has no spelling of its own for lists, structs, bytes and durations."""
     if cells.dtype.is_nested():
+        if re.search(r"\bBinary[,)}]", str(cells.dtype)):
+            raise DataError(f"CSV cannot hold the bytes within {cells.name!r}. Write Parquet.")
         wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
         return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(cells.is_null(), None)
     if cells.dtype == pl.Binary:

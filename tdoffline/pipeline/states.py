@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +29,7 @@ class States:
         self.columns = model.columns.get("state", ["state"])
         self._dtype = labels.dtype
         self._compound = labels.dtype.is_nested()
-        self._bins = model.bins
+        self.bins = model.bins
         self._finders: dict[pl.DataType, Finder] = {}
         sample = labels.head(1)
         parts = sample.struct.unnest() if len(self.columns) > 1 else [sample]
@@ -41,23 +41,38 @@ class States:
         # Lists that were not binned may have any length.
         self._any_length = "List" in str(self._dtype) and not any(self._edges)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Finders are closures, which cannot be sent to another process."""
+        return vars(self) | {"_finders": {}}
+
     def is_one(self, given: Any) -> bool:
         """Whether `given` is one state rather than several."""
+        if isinstance(given, (*_SCALARS, bytes, Mapping)):
+            return True
         if isinstance(given, _SEQUENCES):
             return self._compound and not all(isinstance(x, (*_SEQUENCES, Mapping)) for x in given)
-        return isinstance(given, Mapping) or not hasattr(given, "__len__") or isinstance(given, str)
+        return not (isinstance(given, Iterable) or _is_frame(given))
 
     def find_rows(self, frame: pl.DataFrame) -> Array:
         """The position of each row's state."""
-        cells = state_labels(frame, {"state": self.columns}, self._bins)
+        cells = state_labels(frame, {"state": self.columns}, self.bins)
         if cells.dtype not in self._finders:
             self._finders[cells.dtype] = finder(self.labels, cells.dtype)
-        return self._finders[cells.dtype](cells)
+        try:
+            return self._finders[cells.dtype](cells)
+        except pl.exceptions.PolarsError as error:
+            raise DataError(
+                f"The states are of type {cells.dtype}, but the model's are {self._dtype}. "
+                "Give them as they were logged."
+            ) from error
 
     def find_many(self, given: Any) -> Array:
         """The positions of the states in a list, an array, a series or a frame."""
-        if hasattr(given, "columns"):
-            return self.find_rows(open_table(given).frame.collect())
+        if _is_frame(given):
+            table = open_table(given)  # Keeps alive what the frame reads.
+            return self.find_rows(table.frame.collect())
+        if hasattr(given, "to_pylist"):
+            given = pl.Series(given)
         if not isinstance(given, pl.Series):
             if getattr(given, "dtype", np.dtype(object)).kind not in "biufU":
                 return np.array([self.find(state) for state in given], np.int32)
@@ -79,7 +94,7 @@ class States:
         if len(values) != len(self._edges):
             if state is not None and not self._any_length:
                 raise self._misshapen()
-        elif self._bins:
+        elif self.bins:
             values = list(map(_bin, values, self._edges))
         texts: list[Any] = list(map(scalar_text, values))
         return -1 if None in texts else self._by_text.get(SEPARATOR.join(texts), -1)
@@ -103,6 +118,10 @@ class States:
     def _misshapen(self) -> DataError:
         shape = f"{len(self.parts)} values" if len(self.parts) > 1 else "one value"
         return DataError(f"A state of this model is {shape}: {', '.join(self.parts)}.")
+
+
+def _is_frame(given: Any) -> bool:
+    return isinstance(given, pl.LazyFrame) or hasattr(given, "columns")
 
 
 def _bin(value: Any, edges: Sequence[float] | None) -> Any:

@@ -4,7 +4,6 @@ The folder is polled, since shared and mounted folders send no events. A file co
 looked the same twice in a row.
 """
 
-import contextlib
 import logging
 import threading
 import time
@@ -13,11 +12,12 @@ from pathlib import Path
 
 from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.core.model import Model
-from tdoffline.data.sources import _data_files
+from tdoffline.data.listing import list_files
+from tdoffline.data.sources import _is_result, open_table
 from tdoffline.pipeline.service import Service
 
 Relearn = Callable[[list[Path]], Model]
-_Listing = dict[Path, tuple[int, int]]
+_Listing = dict[Path, str]
 
 # A failure may pass without any file changing: a full disk, say.
 _SECONDS_TO_RETRY = 60.0
@@ -30,6 +30,8 @@ class Watcher:
 
     def __init__(self, folder: Path, relearn: Relearn, service: Service) -> None:
         self._folder, self._relearn, self._service = folder, relearn, service
+        self._unlisted: DataError | None = None
+        self._is_log: dict[tuple[Path, str], bool] = {}
         self._seen = self._listing()
         self._tried: _Listing = {}
         self._tried_at = time.monotonic()
@@ -57,17 +59,28 @@ class Watcher:
     def _attempt(self, files: _Listing) -> None:
         self._tried, self._tried_at = files, time.monotonic()
         if not files:
-            raise DataError(f"{self._folder} holds no data files.")
-        model = self._relearn(list(files))
+            raise self._unlisted or DataError(f"{self._folder} holds no finished data files.")
+        # As when `learn` is given the folder, models and predictions in it are passed over.
+        self._is_log = {
+            file: self._is_log[file]
+            if file in self._is_log
+            else not _is_result(open_table(file[0]))
+            for file in files.items()
+        }
+        logs = [path for (path, _), is_log in self._is_log.items() if is_log]
+        if not logs:
+            raise DataError(f"{self._folder} holds models or predictions, but no log.")
+        model = self._relearn(logs)
         # A file that changed meanwhile may have been read in part. The next look sees that change.
         if files.items() <= self._listing().items():
             self._service.swap(model)
-            _logger.info("Relearned from %d files.", len(files))
+            _logger.info("Relearned from %d files.", len(logs))
 
     def _listing(self) -> _Listing:
-        listing = {}
-        for path in _data_files(self._folder):
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                listing[path] = status.st_size, status.st_mtime_ns
-        return listing
+        """Empty if the folder cannot be listed or has no data, and then `_unlisted` says which."""
+        try:
+            self._unlisted = None
+            return {file.path: file.stamp for file in list_files(self._folder, quiet=True)}
+        except DataError as error:
+            self._unlisted = error
+            return {}
