@@ -29,6 +29,7 @@ from tdoffline.evaluation.target import Target
 from tdoffline.learning.fold import fold
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from rich.console import RenderableType
 
 _NAMED = {"behavior": Target.behavior, "uniform": Target.uniform}
@@ -60,6 +61,13 @@ class Evaluated(Scored, Result):
         table = pl.DataFrame(map(_flat, self.policies), infer_schema_length=None)
         words = pl.col("reason", "overlap").cast(pl.String)
         return table.with_columns(words).cast({pl.Null: pl.Float64})
+
+    def plot(self) -> "Figure":
+        """Each policy's estimate and interval, as a matplotlib figure."""
+        from tdoffline.views.figures import Estimate, intervals
+
+        rows = [Estimate(one.policy, one.estimate, one.interval) for one in self.policies]
+        return intervals(f"Estimates with {100 * self.level:g}% intervals", rows)
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.decisions import evaluation_view

@@ -18,6 +18,7 @@ from tdoffline.evaluation.inspection.survey import survey
 from tdoffline.learning.coverage import Coverage
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from rich.console import RenderableType
 
 
@@ -49,6 +50,12 @@ class Inspection(Result, Coverage):
         """A row per finding: `kind, fault, count, text`."""
         schema = {"kind": pl.String, "fault": pl.Boolean, "count": pl.Int64, "text": pl.String}
         return pl.DataFrame(map(dataclasses.astuple, self.findings), schema, orient="row")
+
+    def plot(self) -> "Figure":
+        """How many pairs were logged never, rarely and more often, as a matplotlib figure."""
+        from tdoffline.views.charts import totals_chart
+
+        return totals_chart(self)
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.inspection import inspection_view

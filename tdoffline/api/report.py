@@ -137,7 +137,7 @@ def _evaluated_worth(digest: Digest, data: Data, columns: Chosen) -> Worth:
     notes = [note.removeprefix(f"{found.policy}: ") for note in found.notes]
     if not model.has_actions:
         notes = [note for note in notes if "action_prob" not in note]
-    if digest.comparable and "origin" not in digest.facts:
+    if digest.comparable and not digest.facts.get("origin"):
         notes.append(
             "The model has no record of its steps. If this log holds them, it flatters the policy."
         )

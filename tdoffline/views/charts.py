@@ -12,7 +12,7 @@ from tdoffline.core.model import Model
 from tdoffline.core.scene import Scene
 from tdoffline.data.metadata import to_json
 from tdoffline.data.models import describe
-from tdoffline.learning.coverage import RARE
+from tdoffline.learning.coverage import RARE, Coverage
 from tdoffline.views import figures
 from tdoffline.views.gridmap import grid_map, has_arrows, is_on_grid
 from tdoffline.views.markup import clipped
@@ -32,6 +32,7 @@ _BANDS = {
     "100 to 999": 100,
     "1,000 or more": 1000,
 }
+_BAND_COLORS = (figures.GRAY, figures.ORANGE, *[figures.BLUE] * (len(_BANDS) - 2))
 _ERRORS = {"td_error": "Mean absolute TD error", "rmse": "RMSE against the reference"}
 
 
@@ -100,8 +101,16 @@ def visits_chart(title: str, visits: Array, unit: str, absent: int = 0) -> "Figu
     """How many of `visits` fall in each band. `absent` entries count as never logged."""
     counts = np.histogram(visits, [*_BANDS.values(), np.inf])[0].tolist()
     counts[0] += absent
-    colors = [figures.GRAY, figures.ORANGE, *[figures.BLUE] * (len(_BANDS) - 2)]
-    return figures.bars(title, list(_BANDS), counts, unit=unit, colors=colors)
+    return figures.bars(title, list(_BANDS), counts, unit=unit, colors=_BAND_COLORS)
+
+
+def totals_chart(coverage: Coverage) -> "Figure":
+    """The coverage of a log of which only the totals were kept."""
+    logged, rare = coverage.pairs, coverage.rare_pairs
+    counts = [max(coverage.states * coverage.actions - logged, 0), rare, logged - rare]
+    bands, colors = [*list(_BANDS)[:2], f"{RARE} or more"], _BAND_COLORS[:3]
+    entry, unit = ("pair", "State-action pairs") if coverage.actions > 1 else ("state", "States")
+    return figures.bars(f"Times a {entry} was logged", bands, counts, unit=unit, colors=colors)
 
 
 def curve_chart(model: Model) -> "Figure | None":

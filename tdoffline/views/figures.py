@@ -24,10 +24,10 @@ _BINS = 30
 
 
 class Estimate(NamedTuple):
-    """A named number and, if there is one, its interval."""
+    """A named number and its interval, as far as they are known."""
 
     name: str
-    value: float
+    value: float | None
     interval: Sequence[float] | None = None
 
 
@@ -90,6 +90,9 @@ def intervals(title: str, estimates: Sequence[Estimate]) -> "Figure":
     """A dot for each estimate, on a line that spans its interval."""
     figure, axes = blank(title, 0.9 + 0.4 * len(estimates))
     for row, (_, value, interval) in enumerate(estimates):
+        if value is None:
+            axes.text(0.5, row, "no estimate", ha="center", transform=axes.get_yaxis_transform())
+            continue
         if interval:
             axes.plot(interval, [row, row], color=BLUE, linewidth=3, alpha=0.45)
         axes.plot(value, row, "o", color=BLUE, markerfacecolor=BLUE if interval else "white")
