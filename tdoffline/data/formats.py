@@ -69,5 +69,5 @@ def check_name(name: str, suffixed: str, kind: str, packing: str | None) -> None
         suffix = _SUFFIXES[packing].split()[0]
         raise DataError(f"{name} is compressed ({packing}). Add .{suffix} to its name.")
     # A name such as log.parquet.gzip speaks of the compression inside the file.
-    if promised_packing and not packing and kind != PARQUET:
+    if promised_packing and not packing and promised != PARQUET:
         raise DataError(f"{name} is not compressed ({promised_packing}). Is it named wrongly?")

@@ -1,6 +1,7 @@
 """Policy files: `state, action` and optionally `probability`, whether typed or learned."""
 
 import contextlib
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import DataError
-from tdoffline.core.matching import label_text
+from tdoffline.core.matching import label_text, positions
 from tdoffline.core.mdp import MDP
 from tdoffline.core.model import Model
 from tdoffline.core.policy import Policy
@@ -31,6 +32,7 @@ class _Written(Policy):
     source: Table = field(repr=False)
     roles: Roles
     spare: list[str]
+    noted: set[str] = field(default_factory=set)
 
     def on(
         self, mdp: MDP, states: pl.Series, actions: pl.Series, scene: Scene | None = None
@@ -38,7 +40,27 @@ class _Written(Policy):
         roles = self.roles | {"state": self._state_columns(states.dtype)}
         same = roles == self.roles
         table = self.table if same else _checked(self.name, self.source, roles)
-        return Policy(self.name, table).on(mdp, states, actions, scene)
+        if not self.source.is_text:
+            return Policy(self.name, table).on(mdp, states, actions, scene)
+        spelled = _spelled_as(table["state"], states), _spelled_as(table["action"], actions)
+        policy = Policy(self.name, table.with_columns(spelled))
+        chances = policy.on(mdp, states, actions, scene)
+        self._note_unknown(policy, "state", states, scene.state_names if scene else ())
+        self._note_unknown(policy, "action", actions, scene.action_names if scene else ())
+        return chances
+
+    def _note_unknown(
+        self, policy: Policy, role: str, labels: pl.Series, names: tuple[str, ...]
+    ) -> None:
+        """A slip in typing would otherwise change the result without a word."""
+        typed = policy.table[role]
+        unknown = typed.filter(policy._ids(role, labels, names) < 0).unique(maintain_order=True)
+        if len(unknown) and role not in self.noted:
+            self.noted.add(role)
+            logging.getLogger("tdoffline").warning(
+                "%s: %d of its %ss, such as %a, never occur. Check the spelling if they should.",
+                *(self.name, len(unknown), role, unknown[0]),
+            )
 
     def _state_columns(self, dtype: pl.DataType) -> list[str]:
         """Parts are matched by name. They go by position only if the states' parts have none."""
@@ -56,6 +78,17 @@ class _Written(Policy):
             f"{self.name} needs a column for each part of the state: {', '.join(parts)}. "
             f"It has {', '.join(self.source.schema)}."
         )
+
+
+def _spelled_as(typed: pl.Series, labels: pl.Series) -> pl.Series:
+    """Whole numbers as `labels` have them: 2.0 is text in a file that also has 2.5, else 2."""
+    if typed.dtype == pl.String and labels.dtype.is_float():
+        return typed.str.strip_suffix(".0")
+    if typed.dtype.is_integer() and labels.dtype == pl.String:
+        text = typed.cast(pl.String)
+        dotted = (positions(text, labels) < 0) & (positions(text + ".0", labels) >= 0)
+        return (text + ".0").zip_with(pl.Series(dotted), text)
+    return typed
 
 
 def read_policy(source: Data) -> Policy:
@@ -79,10 +112,12 @@ def read_policy(source: Data) -> Policy:
     try:
         return reading(whole or spare)
     except DataError:
-        # Beside a column named state, the others may be further parts of it, or only remarks.
-        if whole and table.metadata.get("kind") is None:
+        # The other columns may be parts of the state, or only remarks.
+        frame = table.whole().frame
+        filled = [column for column in spare if not frame[column].has_nulls()]
+        if filled and not (is_model or table.metadata):
             with contextlib.suppress(DataError):
-                return reading(spare)
+                return reading(filled)
         raise
 
 

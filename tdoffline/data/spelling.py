@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -49,7 +50,7 @@ def _changes(tables: Sequence[Table], columns: list[_Column]) -> dict[_Column, d
     texts = [(number, column) for number, column in columns if tables[number].is_text]
     typed = (tables[number].schema[column] for number, column in set(columns) - set(texts))
     sample = {cell for number, column in texts for cell in tables[number].sample[column]}
-    _note_stray_spaces(sample)
+    _note_lookalikes(sample)
     if not _plain(sample) or any(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in typed):
         return {}
     changes = {}
@@ -86,10 +87,12 @@ def _boolean(cell: str) -> str:
     return cell.lower() if cell.lower() in ("true", "false") else ""
 
 
-def _note_stray_spaces(cells: set[str]) -> None:
-    if twins := [cell for cell in cells if "" != cell.strip() != cell and cell.strip() in cells]:
-        logging.getLogger("tdoffline").warning(
-            "%r and %r are read as two labels. If they are one, remove the spaces.",
-            min(twins),
-            min(twins).strip(),
-        )
+def _note_lookalikes(cells: set[str]) -> None:
+    seen: dict[str, str] = {}
+    for cell in sorted(filter(str.strip, cells)):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", cell).strip(), cell)
+        if twin != cell:
+            logging.getLogger("tdoffline").warning(
+                "%a and %a are read as two labels. If they are one, spell them alike.", twin, cell
+            )
+            return

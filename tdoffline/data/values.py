@@ -1,5 +1,7 @@
 """Numbers, flags and times from a column, whatever its type. A bad cell is refused by name."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -8,9 +10,15 @@ from tdoffline.data import times
 from tdoffline.data.table import Batch
 
 _LARGEST = 1e100
+_COULD_GROUP = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED = {
+    ",": r"^[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})$",
+    r"\.": r"^[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})$",
+    r"[\s']": r"^[+-]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d+)?$",
+}
 _WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
 }
 
 
@@ -44,21 +52,47 @@ def numbers(batch: Batch, column: str) -> Floats:
 def _parsed(batch: Batch, column: str) -> pl.Series:
     text = batch.frame[column].cast(pl.String)
     parsed = text.cast(pl.Float64, strict=False)
-    if not parsed.has_nulls():
+    if not (parsed.has_nulls() or _points_may_group(batch, text)):
         return parsed
+    if batch.table.separator == ";" and not text.str.contains(".", literal=True).any():
+        parsed = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if not parsed.has_nulls():
+            return parsed
+    return _parsed_with_care(batch, column, text)
+
+
+def _parsed_with_care(batch: Batch, column: str, text: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.replace("\u2212", "-", literal=True)
     commas = text.str.contains(",", literal=True)
-    could_group = text.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
-    decimal_comma = batch.table.separator == ";" or (commas & ~could_group).any()
-    unclear = could_group & ((~commas & commas.any()) if decimal_comma else commas)
+    could_group = text.str.contains(_COULD_GROUP)
+    decimal_comma = batch.table.separator == ";" or (
+        (text.str.contains(r"^[^,]*,\d*$") & ~could_group).any()
+    )
+    unclear = could_group & (~commas if decimal_comma else commas)
     if unclear.any():
         problem = "the mark in {value} could be decimal or group thousands. Save it ungrouped."
         batch.refuse(unclear.to_numpy(), column, problem)
-    parsed = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    parsed = _ungrouped(text).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if parsed.has_nulls():
         problem = "{value} is not a number. Write it as -1234.5 is written."
         batch.refuse(parsed.is_null().to_numpy(), column, problem)
     return parsed
+
+
+def _points_may_group(batch: Batch, text: pl.Series) -> bool:
+    """Where semicolons separate, 1.200 may be 1200 unless another cell has a decimal point."""
+    if batch.table.separator != ";":
+        return False
+    pointed = text.filter(text.str.contains(".", literal=True))
+    return bool(len(pointed)) and pointed.str.contains(_COULD_GROUP).all()
+
+
+def _ungrouped(text: pl.Series) -> pl.Series:
+    """Without the marks that can only be grouping thousands."""
+    for mark, grouped in _GROUPED.items():
+        if (found := text.str.contains(grouped)).any():
+            text = text.str.replace_all(mark, "").zip_with(found, text)
+    return text
 
 
 def probabilities(batch: Batch, column: str) -> Floats:
@@ -83,7 +117,7 @@ def flags(batch: Batch, column: str) -> Flags:
         text = cells.cast(pl.String)
         yes, no = text == "true", text == "false"
         if not (yes | no).all():
-            meaning = {word: _WORDS.get(word.strip().lower()) for word in text.unique().head(99)}
+            meaning = {word: _meaning(word) for word in text.unique().head(99)}
             yes, no = (text.is_in([w for w in meaning if meaning[w] is m]) for m in (True, False))
     else:
         yes = no = pl.Series([False])
@@ -91,6 +125,10 @@ def flags(batch: Batch, column: str) -> Flags:
         problem = "{value} is not a flag. Use true and false, yes and no, or 1 and 0."
         batch.refuse((~(yes | no)).to_numpy(), column, problem)
     return yes.to_numpy()
+
+
+def _meaning(word: str) -> bool | None:
+    return _WORDS.get(re.sub(r"(?<=\d)[.,]0+(e\+00)?$", "", word.strip().lower()))
 
 
 def moments(batch: Batch, column: str) -> Floats:
