@@ -10,7 +10,7 @@ from benchmarks.harness import FOLDER, run, show, tdoffline
 
 ROWS = 2_000_000
 CACHED = 100
-ROUNDS = 15
+ROUNDS = 9
 
 
 def partitions() -> list[Path]:

@@ -36,9 +36,13 @@ class Entry:
 class Store:
     folder: Path
 
+    def _path(self, name: str) -> Path:
+        """The underscore keeps a cache that lies within a log's folder out of that log."""
+        return self.folder / f"_{name}{_SUFFIX}"
+
     def read(self, name: str) -> Entry | None:
         try:
-            with (self.folder / f"{name}{_SUFFIX}").open("rb") as file:
+            with self._path(name).open("rb") as file:
                 checksum, head, table = file.readline(), file.readline(), file.read()
         except OSError:
             return None
@@ -54,7 +58,7 @@ class Store:
         head = json.dumps([entry.facts, sums.least_reward, remarks]).encode() + b"\n"
         sums.table.write_ipc(table)
         try:
-            with replacing(self.folder / f"{name}{_SUFFIX}") as path, path.open("wb") as file:
+            with replacing(self._path(name)) as path, path.open("wb") as file:
                 file.writelines([_checksum(head, table.getbuffer()), head, table.getbuffer()])
         except OSError as error:
             raise TdofflineError(
@@ -64,7 +68,7 @@ class Store:
 
     def forget(self, prefix: str) -> None:
         """Remove the entries whose names begin with `prefix`."""
-        for path in self.folder.glob(f"{prefix}*{_SUFFIX}"):
+        for path in self.folder.glob(self._path(f"{prefix}*").name):
             path.unlink(missing_ok=True)
 
     def sweep(self) -> None:
