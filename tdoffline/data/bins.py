@@ -4,6 +4,7 @@ Edges are kept per element: `speed` for a column, `obs[2]` within a list, `obs.x
 Bin 0 lies below the first edge, and a value on an edge goes to the bin above it.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -50,12 +51,15 @@ def binned(cells: pl.Series, name: str, bins: Edges) -> pl.Series:
     if isinstance(cells.dtype, pl.Struct):
         fields = [binned(field, f"{name}.{field.name}", bins) for field in cells.struct.unnest()]
         return pl.DataFrame(fields).to_struct(cells.name)
-    places = [int(key[len(name) + 1 : -1]) for key in bins if key.startswith(f"{name}[")]
+    places = [int(at[1]) for key in bins if (at := re.match(rf"{re.escape(name)}\[(\d+)]", key))]
     if not places:
         return cells
     items = _items(cells, max(places) + 1)
     parts = [binned(item, f"{name}[{at}]", bins) for at, item in enumerate(items)]
-    return pl.select(pl.concat_list(parts)).to_series().alias(cells.name)
+    # Elements that are not cut must fit in too, and an empty column has to give the same type.
+    leaf = next(elements(items[0].clear(), name))[1].dtype
+    dtype = pl.Int64 if leaf.is_integer() else pl.Float64 if leaf.is_numeric() else pl.String
+    return pl.select(pl.concat_list(parts).cast(pl.List(dtype))).to_series().alias(cells.name)
 
 
 def elements(cells: pl.Series, name: str) -> Iterator[tuple[str, pl.Series]]:
@@ -64,7 +68,8 @@ def elements(cells: pl.Series, name: str) -> Iterator[tuple[str, pl.Series]]:
         for field in cells.struct.unnest():
             yield from elements(field, f"{name}.{field.name}")
     elif isinstance(cells.dtype, pl.List | pl.Array) or _in_brackets(cells):
-        yield from ((f"{name}[{at}]", item) for at, item in enumerate(_items(cells, 0)))
+        for at, item in enumerate(_items(cells, 1)):
+            yield from elements(item, f"{name}[{at}]")
     else:
         yield name, cells
 

@@ -42,7 +42,7 @@ def missing(cells: pl.Series) -> Flags:
     """Where a value is null or NaN, or has a part that is."""
     empty = cells.is_null()
     if isinstance(cells.dtype, pl.Struct):
-        return np.logical_or.reduce([empty.to_numpy(), *map(missing, cells.struct.unnest())])
+        return np.asarray(np.any([empty.to_numpy(), *map(missing, cells.struct.unnest())], axis=0))
     if cells.dtype.is_float():
         empty |= cells.is_nan()
     elif isinstance(cells.dtype, pl.List | pl.Array):

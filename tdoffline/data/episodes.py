@@ -219,7 +219,7 @@ def _next(column: Array) -> Array:
 
 def leads_nowhere(rows: Rows) -> Flags:
     """Rows that were cut off before their next state was logged. They are not transitions."""
-    return (rows.next_state < 0) & (rows.end & (TERMINATED | UNFLAGGED) == 0)
+    return np.asarray((rows.next_state < 0) & (rows.end & (TERMINATED | UNFLAGGED) == 0))
 
 
 def completed(rows: Rows, remarks: Remarks) -> Rows:

@@ -75,7 +75,8 @@ class SequenceInterner:
     """The same for sequences of ids, such as the parts of a state."""
 
     def __init__(self) -> None:
-        self._store = _Store(*(np.zeros(1, t) for t in (np.int32, np.int64, np.int32, np.int64)))
+        none = np.empty(0, np.int32)
+        self._store = _Store(none, np.zeros(1, np.int64), none, np.zeros(1, np.int64))
         self._grow(0)
 
     @property

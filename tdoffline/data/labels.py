@@ -166,7 +166,7 @@ class _Numbers(Labels):
                 "ids above 2^53, which another column holds as floats and so has rounded. Save "
                 "them all as integers. In pandas, use the type Int64 for a column with gaps."
             )
-        return (values + 0.0).view(np.int64)  # -0.0 is 0.0.
+        return np.asarray(values + 0.0).view(np.int64)  # -0.0 is 0.0.
 
     def decode(self, ids: Ids) -> pl.Series:
         if not self._interner:

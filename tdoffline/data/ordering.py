@@ -21,6 +21,7 @@ from tdoffline.data.rows import Rows
 from tdoffline.data.table import Batch, Table
 
 _FEW_RUNS = 10
+_LANE_BITS = 16
 
 
 class Keys(NamedTuple):
@@ -159,6 +160,13 @@ class Order:
                     {"id": ids[starts], "step": steps[starts], "row": row, "part": part}
                 )
 
+    def dealt(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        """All stored rows, with their lane in the last bits of their episode."""
+        before = 0
+        for rows in blocks:
+            lane = np.arange(before, before := before + len(rows.state)) % self.lanes
+            yield rows._replace(episode=rows.episode << _LANE_BITS | lane)
+
     def sorted(self, blocks: Iterable[Rows]) -> Table:
         """The rows of `blocks` in a temporary file, by episode and then by step."""
         scratch = Scratch()
@@ -170,7 +178,7 @@ class Order:
         frame = pl.scan_ipc(files, glob=False)
         keys = [pl.col("episode"), pl.col("step")]
         if self.lanes > 1:
-            keys = [_lane(frame, self.lanes)]
+            keys = [pl.col("episode") & (1 << _LANE_BITS) - 1]
         elif self.clock and self.has_episodes and len(self.parts) > 1:
             frame = frame.join(_restarted(frame), on="episode", how="left")
             keys.insert(1, pl.col("part") * pl.col("restarted").fill_null(0))
@@ -196,13 +204,6 @@ def _episode_keys(batch: Batch, column: str) -> Longs:
     exact = (whole.cast(pl.String) == text).fill_null(False)
     keys = whole.zip_with(exact, text.hash().reinterpret(signed=True))
     return np.repeat(keys.to_numpy(), runs["len"].to_numpy())
-
-
-def _lane(frame: pl.LazyFrame, lanes: int) -> pl.Expr:
-    """A file may end in the middle of a turn, so rows are counted through the whole log."""
-    sizes = frame.group_by("part").agg(size=pl.col("row").max() + 1).sort("part").collect()
-    before = pl.col("part").replace_strict(sizes["part"], sizes["size"].cum_sum() - sizes["size"])
-    return (before + pl.col("row")) % lanes
 
 
 def _restarted(frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     row: Longs = np.empty(0, np.int64)
 
     def take(self, which: slice | Array) -> "Rows":
-        return Rows(*(column[which] if len(column) else column for column in self))
+        return Rows._make(column[which] if len(column) else column for column in self)
 
     @staticmethod
     def joined(blocks: Sequence["Rows"]) -> "Rows":

@@ -23,7 +23,7 @@ WORKERS = 4
 
 Job = Callable[[], tuple[Rows, Remarks]]
 
-_NO_ROWS = Rows(*(np.empty(0, t) for t in (np.int32, np.int32, np.float64, np.int32, np.uint8)))
+_NO_ROWS = Rows._make([np.empty(0, np.int32)] * len(Rows._fields))
 
 
 class Stream:
@@ -111,6 +111,7 @@ class Stream:
             blocks = ordered_map(
                 functools.partial(self._placed, need), self._batches(need), WORKERS
             )
+            blocks = self._order.dealt(blocks) if self._order.lanes > 1 else blocks
             return self._without_resets(blocks, remarks) if self.vector.resets else blocks
 
         if self._order.holds:

@@ -6,7 +6,9 @@ limit, or after a same-step reset, can look just like it. So the first rows of a
 taken together, that the rows after its ends are unlike the others.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,11 +27,15 @@ _PROBES = 64
 
 @dataclass(frozen=True)
 class Vector:
-    """Each copy logs every `lanes`-th row. `shared_ids` if copies use the same episode ids."""
+    """Each copy logs every `lanes`-th row. `shared_ids` if copies use the same episode ids.
+
+    Resets are `scattered` if episodes were written whole, so that one may follow any earlier end.
+    """
 
     lanes: int = 1
     resets: bool = False
     shared_ids: bool = False
+    scattered: bool = False
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Vector":
@@ -43,18 +49,38 @@ class Vector:
         few_ends = np.count_nonzero(rows.end[:-lanes] & ENDED) < _ENOUGH_ENDS
         if flagged and few_ends and len(rows.state) >= FIRST_ROWS:
             rows = _rows(sample := list(heads(parts, _MOST_ROWS)))
-        resets = flagged and _has_resets(rows, lanes, sample)
-        return cls(lanes, resets, lanes > 1 and _share_ids(*sample[0], lanes))
+        plain = cls(lanes, shared_ids=lanes > 1 and _share_ids(*sample[0], lanes))
+        if not flagged:
+            return plain
+        beside = dataclasses.replace(plain, resets=True)
+        scattered = dataclasses.replace(beside, scattered=True)
+        near, anywhere = (next(way._sequels([rows]))[1] for way in (beside, scattered))
+        if lanes == 1 and near.sum() < 0.9 * anywhere.sum():
+            return scattered if _are_resets(rows, anywhere & _idle(rows), lanes) else plain
+        pairs = functools.partial(_pairs, rows, sample) if sample[0][0].has("next_state") else None
+        return beside if _are_resets(rows, near, lanes, pairs) else plain
 
     def reset_rows(self, blocks: Iterable[Rows]) -> Iterator[tuple[Rows, Flags]]:
         """Each of a log's blocks, in stored order, with its auto-reset rows marked."""
+        return ((rows, sequel & _idle(rows)) for rows, sequel in self._sequels(blocks))
+
+    def _sequels(self, blocks: Iterable[Rows]) -> Iterator[tuple[Rows, Flags]]:
+        """Marks the rows after an end that start where an episode stopped, as far as is known."""
         ended, reached = np.zeros(self.lanes, np.bool_), np.zeros(self.lanes, np.int32)
+        stops = np.full(1, -1, np.int32)
         for rows in blocks:
             count = len(rows.state)
             ended = np.concatenate([ended[-self.lanes :], rows.end & ENDED > 0])
             reached = np.concatenate([reached[-self.lanes :], rows.next_state])
-            follows = (reached[:count] == rows.state) | (reached[:count] < 0)
-            yield rows, ended[:count] & follows & _idle(rows)
+            sequel = ended[:count] & ((reached[:count] == rows.state) | (reached[:count] < 0))
+            if self.scattered:
+                jumps = (reached[:count] != rows.state) & (reached[:count] >= 0)
+                begins, ends = np.flatnonzero(ended[:count] | jumps), np.flatnonzero(ended[:count])
+                since = np.append(np.zeros(len(stops), np.int64), ends)
+                stops, first = np.unique(np.append(stops, reached[ends]), return_index=True)
+                at = np.searchsorted(stops, rows.state[begins]).clip(max=len(stops) - 1)
+                sequel[begins] |= (stops[at] == rows.state[begins]) & (since[first[at]] <= begins)
+            yield rows, sequel
 
 
 def _idle(rows: Rows) -> Flags:
@@ -99,32 +125,31 @@ def _share_ids(part: Part, batch: Batch, lanes: int) -> bool:
     return ids.with_columns(lane=np.arange(len(ids)) % lanes).n_unique() > ids.n_unique()
 
 
-def _has_resets(rows: Rows, lanes: int, sample: list[tuple[Part, Batch]]) -> bool:
-    after_end = lanes + np.flatnonzero(rows.end[:-lanes] & ENDED)
-    reached = rows.next_state[after_end - lanes]
-    suspects = after_end[(reached == rows.state[after_end]) | (reached < 0)]
+def _are_resets(
+    rows: Rows, sequel: Flags, lanes: int, pairs: Callable[[], Array] | None = None
+) -> bool:
+    """Without `pairs`, only the evidence that needs no comparison of outcomes counts."""
+    after_end, suspects = lanes + np.flatnonzero(rows.end[:-lanes] & ENDED), np.flatnonzero(sequel)
     # A few ends are followed by another file or copy. One busy row that follows on settles it.
-    if not len(suspects) > len(after_end) // 2 or not _idle(rows)[suspects].all():
+    if len(suspects) <= len(after_end) // 2 or not _idle(rows)[suspects].all():
         return False
-    whole = sample[0][0].has("next_state")
-    leads_to = rows.next_state if whole else np.append(rows.state[lanes:], [-1] * lanes)
+    below = rows.state[np.minimum(suspects + lanes, len(sequel) - 1)]
+    leads_to = np.where(rows.next_state[suspects] < 0, below, rows.next_state[suspects])
     starts = rows.state[:lanes]
-    from_start = np.isin(rows.state[suspects], starts).sum()
-    to_start = np.isin(leads_to[suspects], starts).sum()
+    from_start, to_start = (np.isin(s, starts).sum() for s in (rows.state[suspects], leads_to))
     if from_start > 2 * to_start + 2:
         return False
-    others = np.ones(len(rows.state), np.bool_)
-    others[suspects] = False
 
-    final = rows.state[suspects[rows.end[suspects - lanes] & TERMINATED > 0]]
-    if len(final) and not np.isin(final, rows.state[others]).any():
+    terminal = np.isin(rows.state[suspects], rows.next_state[rows.end & TERMINATED > 0])
+    terminal |= (rows.next_state[suspects] < 0) & (rows.end[suspects - lanes] & TERMINATED > 0)
+    final = rows.state[suspects[terminal]]
+    if len(final) and not np.isin(final, rows.state[~sequel]).any():
         recur = 10 * len(np.unique(final)) <= len(final)
         if to_start > from_start or (recur and not from_start):
             return True  # They leave states that only ever end an episode, and start none.
-    if (rows.reward[others] != 0).all():
-        return bool(len(suspects) * np.log(others.sum() + 1) > np.log(100))
-    others &= rows.end & ENDED == 0
-    return whole and _are_unlike(rows, _pairs(rows, sample), suspects, others)
+    if (rows.reward[~sequel] != 0).all():
+        return bool(len(suspects) * np.log(np.count_nonzero(~sequel) + 1) > np.log(100))
+    return pairs is not None and _are_unlike(rows, pairs(), suspects, ~sequel)
 
 
 def _pairs(rows: Rows, sample: list[tuple[Part, Batch]]) -> Array:
@@ -143,6 +168,10 @@ def _are_unlike(rows: Rows, pair: Array, suspects: Array, others: Flags) -> bool
     def others_alike(group: Array, which: Flags) -> Array:
         return sum_by(group, others & which, len(group))[group]
 
+    # A reward at an end may be due to the time, unless the pair does nothing but end episodes.
+    goes_on = rows.end & ENDED == 0
+    only_ends = (others_alike(pair, goes_on) == 0) & (others_alike(pair, ~goes_on) > 2)
+    others = others & (goes_on | only_ends)
     seen = others_alike(pair, others)[suspects] + 1
     unpaid = others_alike(pair, rows.reward == 0)[suspects] + 1
     # The suspects of one pair share its estimate, so together they count for no more than it does.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdoffline.core.arrays import Floats, Ids, sum_by
+from tdoffline.core.arrays import Array, Floats, Ids, sum_by
 from tdoffline.core.sorting import stable_order
 from tdoffline.data.rows import Rows
 from tdoffline.learning.tally import Tally
@@ -67,11 +67,8 @@ def behavior_of(tally: Tally) -> Behavior:
     # A changing policy may give an action up, so only a steady one can take it too seldom.
     too_seldom = steady & (-gap * visits > _STANDARD_ERRORS * spread)
     odd = (too_often | too_seldom) & (np.abs(gap) > _LEAST_GAP)
-    odd |= (
-        steady
-        & (visits == _state_sums(state, taken * (taken > 2)))
-        & (_state_sums(state, logged) > 1.1)
-    )
+    # Rare actions are left out of the sum, since a changing policy may look steady by them.
+    odd |= steady & (_state_sums(state, logged * (taken > 2)) > 1.1)
 
     judged = visits >= _ENOUGH_VISITS
     zero = each > 0.9 / _FLOOR
@@ -85,5 +82,5 @@ def behavior_of(tally: Tally) -> Behavior:
     )
 
 
-def _state_sums(state: Ids, values: Floats) -> Floats:
+def _state_sums(state: Ids, values: Array) -> Floats:
     return sum_by(state, values, 0)[state]

@@ -39,7 +39,9 @@ def survey(log: Log, gamma: float) -> Survey:
 
         for block, inverses in log.map(summed, need):
             census.add(block)
-            yield chances.add(inverses) if inverses else None
+            if inverses:
+                chances.add(inverses)
+            yield None
 
     tally = tallied(each_block)
     distinct = tally.rows()
