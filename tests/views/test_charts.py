@@ -106,3 +106,20 @@ def test_an_online_curve_is_the_reward_of_each_episode():
     run = tdoffline.online("cliff", episodes=5)
     assert list(run.plot("curve").axes[0].lines[0].get_ydata()) == list(run.history["reward"])
     assert arrows(run.plot())
+
+
+def test_an_inspection_plots_the_same_coverage_in_fewer_bands():
+    log = DATASETS / "grid-narrow.parquet"
+    never, rare, *often = bars(tdoffline.learn(log).plot("coverage")).values()
+    assert list(bars(tdoffline.inspect(log).plot()).values()) == [never, rare, sum(often)]
+
+
+def test_an_evaluation_plots_each_interval_and_says_where_there_is_no_estimate():
+    rows = [(0, 0, float(n % 2), 0, True) for n in range(100)] + [(1, 1, 0.0, 1, True)]
+    log = pl.DataFrame(rows, ["s", "a", "r", "sp", "done"], orient="row").with_row_index("episode")
+    unlogged = pl.DataFrame({"state": [0], "action": [1]})
+    found = tdoffline.evaluate(log, policy=["behavior", unlogged])
+    axes = found.plot().axes[0]
+    drawn = [tuple(line.get_xdata()) for line in axes.lines]
+    assert drawn == [found.interval, (found.estimate,)]
+    assert [text.get_text() for text in axes.texts] == ["no estimate"]

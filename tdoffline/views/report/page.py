@@ -49,6 +49,7 @@ def render(digest: Digest, worth: Worth, listing: tables.Listing) -> str:
         title=summary.title(digest),
         lead=summary.lead(digest),
         span=summary.span(digest),
+        reading_states=summary.reading_states(digest),
         key_figures=list(summary.key_figures(digest)),
         cautions=list(dict.fromkeys([*summary.cautions(digest), *worth.notes])),
         arrows=has_arrows(digest.model),

@@ -17,6 +17,7 @@ from tdoffline.views.report.worth import Worth
 from tdoffline.views.text import label, number, plain
 
 _LONGEST_NAME = 60
+_LONGEST_KEY = 2000
 
 
 def counted(count: float, noun: str) -> str:
@@ -65,6 +66,18 @@ def span(digest: Digest) -> tuple[str, str] | None:
     names = digest.scene.state_names
     worst, best = (clipped(label(s, names), _LONGEST_NAME) for s in ends["state"].to_list())
     return f"{low} to {high}", f"fitted values, from the state “{worst}” to “{best}”"
+
+
+def reading_states(digest: Digest) -> str:
+    """What the parts of a state's label stand for, if it has several or was cut into bins."""
+    names, bins = digest.model.columns.get("state", []), digest.model.bins
+    lines = [f"A state is ({', '.join(names)})."] * (len(names) > 1)
+    lines += [
+        f"{name} is a bin, counted from 0, with edges at {', '.join(map(number, edges))}."
+        for name, edges in bins.items()
+        if edges
+    ]
+    return clipped(" ".join(lines), _LONGEST_KEY)
 
 
 def key_figures(digest: Digest) -> Iterator[tuple[str, str]]:
