@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     table = []
-    for states, actions, rows in [(500, 6, options.rows), (200_000, 8, options.rows)]:
+    for states, actions, rows in [(500, 6, options.rows), (200_000, 8, options.rows // 2)]:
         log = random_log(states, actions, rows)
         title = f"{rows:,} rows, {states:,} states"
         table.append(contest(title, learned(log), log, options.rounds))
