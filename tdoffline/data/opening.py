@@ -124,7 +124,15 @@ def _open_ipc_stream(path: Path, name: str) -> Table:
         if file.read() != _END_OF_STREAM:
             raise DataError(f"{name} is an Arrow stream that is cut short. Write it again.")
     with pa.OSFile(str(path)) as source:
-        return open_arrow_stream(pa.ipc.open_stream(source), name)
+        reader = pa.ipc.open_stream(source)
+        batches = pa.RecordBatchReader.from_batches(reader.schema, map(_validated, reader))
+        return open_arrow_stream(batches, name)
+
+
+def _validated(batch: Any) -> Any:
+    """Polars trusts the offsets that it is handed, and crashes on damaged ones."""
+    batch.validate(full=True)
+    return batch
 
 
 @contextlib.contextmanager

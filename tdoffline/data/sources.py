@@ -53,14 +53,6 @@ def open_table(source: Data) -> Table:
     return first
 
 
-def _data_files(folder: Path) -> list[Path]:
-    """The files of a local folder that would be read, which may be none."""
-    try:
-        return [file.path for file in list_files(folder, quiet=True)]
-    except DataError:
-        return []
-
-
 def _standard_input(known: Known) -> Table:
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("- reads standard input, but nothing is piped in.")
@@ -95,6 +87,7 @@ def _without_results(tables: dict[str, Table]) -> dict[str, Table]:
 
 
 def _is_result(table: Table) -> bool:
+    """Whether it is a model, a learning curve or the output of `predict`."""
     columns = table.schema.keys()
     return table.metadata.get("kind") == MODEL or any(own <= columns for own in _RESULT_COLUMNS)
 

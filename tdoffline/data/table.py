@@ -32,6 +32,7 @@ _COMPLAINTS = (
     OSError,
     EOFError,
     NotImplementedError,
+    UnicodeError,
     lzma.LZMAError,
     zipfile.BadZipFile,
     zlib.error,

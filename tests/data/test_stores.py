@@ -56,10 +56,8 @@ def start_server(weed, folder):
         "volume.max": 32,
     }
     words = [weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    # By default a bucket's first write waits for seven volumes, one after another.
-    env = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1", "AWS_EC2_METADATA_DISABLED": "true"}
     with (folder / "server.log").open("w") as log:
-        return subprocess.Popen(words, cwd=folder, env=env, stdout=log, stderr=log), ports
+        return subprocess.Popen(words, cwd=folder, stdout=log, stderr=log), ports
 
 
 def wait_for_bucket(process, endpoint):
@@ -200,3 +198,20 @@ def test_credentials_in_an_address_work_and_are_never_shown(
 def test_a_recorded_command_keeps_the_settings_but_no_token():
     given = "abfs://name:dummy@box/log.parquet?scheme=http&sig=dummy"
     assert command_line("learn", [given]) == "tdoffline learn 'abfs://box/log.parquet?scheme=http'"
+
+
+def test_every_command_writes_to_a_store_and_no_file_holds_a_credential(prefix, cli, tmp_path):
+    signed = prefix.replace("://", f"://{KEY}:{SECRET}@")
+    log, model = f"{signed}/in/log.parquet", f"{signed}/model.parquet"
+    cli("collect", "--steps", 3000, "-o", log)
+    cli("learn", f"{signed}/in", "--cache", "cache", "-o", model)
+    cli("predict", model, log, "-o", f"{signed}/scored.parquet")
+    cli("compact", log, "-o", f"{signed}/compact.parquet")
+    cli("report", model, log, "-o", f"{signed}/report.html")
+    assert len(open_table(f"{prefix}/scored.parquet").whole().frame) == 3000
+    assert learn(f"{prefix}/compact.parquet").rows == 3000
+    (tmp_path / "in").mkdir()
+    fs.copy_files(prefix, str(tmp_path))
+    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(written) > 5
+    assert [path.name for path in written if b"dummy" in path.read_bytes()] == []
