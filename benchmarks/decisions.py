@@ -33,16 +33,16 @@ class Cell:
 def cells(icu_sepsis: Path | None) -> Iterator[Cell]:
     river = problems.wet_chicken()
     for steps in (1_000, 10_000):
-        yield Cell("Wet Chicken", lambda seed: river, steps, 2.5)
+        yield Cell("Wet Chicken", lambda seed: river, steps, 2)
     for episodes in (10, 100):
-        yield Cell("Random MDPs", problems.random_mdp, episodes, 2.5, scaled=True)
+        yield Cell("Random MDPs", problems.random_mdp, episodes, 2, scaled=True)
     for name, epsilon in (("0.3-greedy", 0.3), ("uniform", 1.0)):
         lake = problems.frozen_lake(epsilon)
         for episodes in (20, 200, 1_000, 10_000):
             yield Cell(f"FrozenLake, {name}", lambda seed, lake=lake: lake, episodes)
     if icu_sepsis:
         icu = problems.icu_sepsis(icu_sepsis)
-        for episodes, share in ((1_000, 1), (10_000, 1), (100_000, 0.1)):
+        for episodes, share in ((10_000, 1), (100_000, 0.05), (1_000, 1)):
             yield Cell("ICU-Sepsis", lambda seed: icu, episodes, share, asks_behavior=True)
 
 

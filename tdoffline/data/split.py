@@ -32,10 +32,6 @@ class Split:
         check_at_least("--seed", self.seed, 0)
 
 
-class EmptyPortion(DataError):
-    """The log is too small for both sides of a split to get rows."""
-
-
 def split_log(log: Log, split: Split) -> tuple["Portion", "Portion"]:
     """The rows to learn from, and those held out."""
     log.refuse_weights("--split")
@@ -73,7 +69,7 @@ class Portion(Log):
                 yield function(rows.take(chosen))
         if empty:
             side = "hold out" if self.held_out else "learn from"
-            raise EmptyPortion(
+            raise DataError(
                 f"{self.name} has so few episodes that --split {self.split.share:g} leaves none "
                 f"to {side}. Use a share nearer 0.5, or a longer log."
             )

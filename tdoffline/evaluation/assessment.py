@@ -18,7 +18,7 @@ Interval = tuple[float, float]
 
 _MOST_UNLOGGED = 0.5
 _MOST_ENDLESS = 0.1
-_LEAST_EFFECTIVE_ROWS = 10
+_LEAST_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,9 +110,9 @@ def _objection(fit: Fit) -> str | None:
             f"Every return in the log is {sample.returns.low:g}, so it does not show what else "
             "can happen. Give --return-range, or log more."
         )
-    if fit.effective_rows < _LEAST_EFFECTIVE_ROWS:
+    if (rows := fit.known.evidence.visits[fit.pair_visits > 0].sum()) < _LEAST_ROWS:
         return (
-            f"The estimate rests on the worth of {fit.effective_rows:.1f} rows, too few to show "
+            f"The policy's actions were logged in only {rows:.0f} of the rows, too few to show "
             "how much returns vary. Log more."
         )
     return None
@@ -132,7 +132,7 @@ def _candidate(fit: Fit, target: Target) -> Candidate:
 
 
 def _estimates(fit: Fit, weighing: Weighing) -> dict[str, float | None]:
-    """Marginalized importance sampling (Xie, Ma and Wang, 2019) weighs a row by its own ratio,
+    """Marginalized importance sampling (Xie, Ma and Wang, 2019) weighs a row by its pair's ratio,
     and by its state's visits in the chain that those weighted rows describe.
     """
     known, mdp = fit.known, fit.known.sample.counts.mdp

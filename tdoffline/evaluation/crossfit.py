@@ -9,8 +9,9 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
+from tdoffline.core.errors import DataError
 from tdoffline.core.policy import Policy
-from tdoffline.data.split import EmptyPortion, Split, split_log
+from tdoffline.data.split import Split, split_log
 from tdoffline.evaluation.assessment import Assessment, Interval, Question, assess
 from tdoffline.evaluation.fitted import Known
 from tdoffline.evaluation.methods import naming_states
@@ -33,7 +34,7 @@ def cross_fit(
             )
             for teacher, judge in (halves, halves[::-1])
         ]
-    except EmptyPortion:
+    except DataError:  # The whole log was fine, so a half is empty, or shares no label.
         reason = "The log is too thin to learn from one half and score on the other. Log more."
         return Assessment(reason=reason, cross_fitted=True)
     merged = _mean(*scores)

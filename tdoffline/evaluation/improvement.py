@@ -121,7 +121,7 @@ def _nearer_values(table: Table, policy: Floats, guess: Floats) -> Floats:
 def _settled(evidence: Evidence, posterior: _Posterior, change: Floats) -> bool:
     """Whether the last round moved the values by only a sliver of their uncertainty."""
     gain = evidence.state_visits * np.abs(evidence.per_state(change * posterior.advantage))
-    doubt = evidence.visits * (posterior.deviation + posterior.resolution)
+    doubt = evidence.visits * np.maximum(posterior.deviation, posterior.resolution)
     return bool(gain.sum() <= _SETTLED * doubt.sum())
 
 
@@ -132,8 +132,9 @@ def _choose(evidence: Evidence, posterior: _Posterior) -> Floats:
     compared = max((evidence.visits * (1 - behavior)).sum(), 1.0)
     signal = np.clip((posterior.chi_square - _freedom(evidence)) / compared, _LEAST_SIGNAL, 1.0)
     temperature = _SOFTNESS * math.sqrt(signal) * posterior.deviation
-    gap = np.maximum(evidence.best(score) - score - posterior.resolution, 0.0)
-    odds = np.exp(-gap / (temperature + posterior.resolution))
+    gap = evidence.best(score) - score
+    gap[gap <= posterior.resolution] = 0.0
+    odds = np.exp(-gap / np.maximum(temperature, posterior.resolution))
     return mdp.normalized(behavior * odds * (odds > _LEAST_ODDS))
 
 
