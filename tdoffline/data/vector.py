@@ -137,7 +137,7 @@ def _are_resets(
     leads_to = np.where(rows.next_state[suspects] < 0, below, rows.next_state[suspects])
     starts = rows.state[:lanes]
     from_start, to_start = (np.isin(s, starts).sum() for s in (rows.state[suspects], leads_to))
-    if from_start > 2 * to_start + 2:
+    if from_start > 2 * to_start + 2 or (pairs is None and len(suspects) < 3):
         return False
 
     terminal = np.isin(rows.state[suspects], rows.next_state[rows.end & TERMINATED > 0])
@@ -145,7 +145,8 @@ def _are_resets(
     final = rows.state[suspects[terminal]]
     if len(final) and not np.isin(final, rows.state[~sequel]).any():
         recur = 10 * len(np.unique(final)) <= len(final)
-        if to_start > from_start or (recur and not from_start):
+        restart = to_start > from_start and (to_start == len(suspects) or len(final) >= 5)
+        if restart or (recur and not from_start):
             return True  # They leave states that only ever end an episode, and start none.
     if (rows.reward[~sequel] != 0).all():
         return bool(len(suspects) * np.log(np.count_nonzero(~sequel) + 1) > np.log(100))
@@ -182,4 +183,4 @@ def _are_unlike(rows: Rows, pair: Array, suspects: Array, others: Flags) -> bool
     # Outcomes seen once tell how likely a new one is (Good and Turing).
     expected = (others_alike(pair, same_outcome == 1)[suspects] + 1) / seen
     excess = (same_outcome[suspects] == 0) - expected
-    return bool(excess.sum() > len(suspects) / 4 and weight @ excess > 3)
+    return bool(excess.sum() > len(suspects) / 4 and weight @ excess > 5)

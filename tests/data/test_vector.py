@@ -146,6 +146,12 @@ def test_a_continuing_log_chopped_by_a_time_limit_loses_nothing(flag, states, pa
         assert learn(frame, gamma=0.5).rows_left_out == 0
 
 
+def test_one_reset_in_a_short_log_is_found():
+    steps = {"s": list("ABTAB"), "a": 0, "r": [0, 1, 0, 0, 1], "sp": list("BTABT")}
+    model = learn(pl.DataFrame({**steps, "terminated": [0, 1, 0, 0, 1]}), gamma=0.5)
+    assert values(model) == pytest.approx({("A", 0): 0.5, ("B", 0): 1})
+
+
 def test_a_start_that_is_never_seen_again_is_not_taken_for_a_reset():
     games = {"s": [0, 1] * 50, "a": 0, "r": [0, 1] * 50, "sp": [1, 0] * 50, "done": [0, 1] * 50}
     assert learn(pl.DataFrame(games)).rows_left_out == 0
