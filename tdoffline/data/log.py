@@ -107,11 +107,6 @@ class Log:
             )
         return notes + self.remarks.notes(self.rows_left_out)
 
-    @property
-    def has_resets(self) -> bool:
-        """Whether some rows are a vector environment's auto-resets, known by the rows before."""
-        return any(stream.vector.resets for stream in self._streams)
-
     def refuse_weights(self, purpose: str) -> None:
         """Weighted rows have lost their order and their episodes."""
         for part in self.parts:
