@@ -56,7 +56,7 @@ def list_files(source: str | os.PathLike[str], *, quiet: bool = False) -> list[F
     if found and found[0].named:
         return found
     found.sort(key=lambda file: _natural(file.name))
-    files, skipped = _chosen(_with_datasets_joined(found), Path(name))
+    files, skipped = _chosen(_with_datasets_joined(found), path or Path(name))
     if not files:
         others = f" To read {skipped[0].name}, name it." if skipped else ""
         raise DataError(f"{name} holds no data files.{others}")
@@ -89,7 +89,10 @@ def _on_disk(path: Path) -> list[File] | None:
         return list({file.path: file for match in matches for file in _walk(match, seen)}.values())
     datasets = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
     dataset = Path(datasets).expanduser() / path / "data"
-    return list(_walk(dataset, set())) if (dataset / "metadata.json").exists() else None
+    if not (dataset / "metadata.json").exists():
+        return None
+    joined = _with_datasets_joined(list(_walk(dataset, set())))
+    return [dataclasses.replace(file, named=True) for file in joined]
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[File]:
@@ -158,7 +161,7 @@ def _chosen(files: list[File], given: Path) -> tuple[list[File], list[File]]:
     sure, possible, hidden = [], [], []
     marked = [part for part in given.parts if part[0] in "._"]
     for file in files:
-        parts = file.path.parts[len(given.parts) - 1 :]
+        parts = file.path.parts[max(0, len(given.parts) - 1) :]
         if _TABLE_LOGS.intersection(parts):
             raise DataError(
                 f"{given} holds a Delta or Hudi table, whose files include deleted rows. "

@@ -49,7 +49,8 @@ def test_arrays_of_different_lengths_are_refused(tmp_path):
 @pytest.mark.parametrize("storage", ["hdf5", "arrow", "parquet"])
 @pytest.mark.parametrize("game", ["FrozenLake-v1", "Blackjack-v1"])
 def test_minari_gives_the_steps_that_were_taken(game, storage, tmp_path, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    home = tmp_path / ".minari" / "datasets"
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(home))
     env = gym.make(game, max_episode_steps=4)
     env.action_space.seed(0)
     rows, buffers = [], []
@@ -80,6 +81,6 @@ def test_minari_gives_the_steps_that_were_taken(game, storage, tmp_path, monkeyp
     names = ["state", "action", "reward", "next_state", "terminated", "truncated"]
     plain = [(label(s), int(a), float(r), label(n), *ends) for s, a, r, n, *ends in rows]
     expected = q_of(pl.DataFrame(plain, names, orient="row"))
-    folder = tmp_path / "games" / "mine-v0"
+    folder = home / "games" / "mine-v0"
     for source in ["games/mine-v0", folder, folder / "data", folder.parent]:
         assert q_of(source) == expected

@@ -99,11 +99,12 @@ def test_our_results_in_a_folder_are_skipped_with_a_word(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("name", ["_old.csv", ".tmp/a.parquet", "more.txt", "000000_0", "x.orc"])
-def test_what_might_be_data_is_not_skipped_in_silence(name, tmp_path, caplog):
+def test_what_might_be_data_is_not_skipped_in_silence(name, tmp_path, caplog, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for path in map(tmp_path.joinpath, ["log.csv", name, "README.md", "_SUCCESS"]):
         path.parent.mkdir(exist_ok=True)
         LOG.write_csv(path)
-    assert learn(tmp_path).rows == 4
+    assert learn(tmp_path).rows == learn(".").rows == 4
     assert name in caplog.text
     assert "README" not in caplog.text and "SUCCESS" not in caplog.text
 
