@@ -7,6 +7,7 @@ from tdoffline.core.errors import DataError
 from tdoffline.data.log import Log
 from tdoffline.data.part import Part
 from tdoffline.data.rows import TERMINATED, TRUNCATED, UNFLAGGED, Need, Rows
+from tdoffline.data.screening import doubt_about
 from tdoffline.pipeline.sums import labelled
 
 _KEYS = ["state", "action", "reward", "next_state", "next_action", "end"]
@@ -22,6 +23,7 @@ class _Flagged(Part):
 def compacted(log: Log) -> pl.DataFrame:
     """Each distinct row once, in the order of its labels, with the `weight` of all its copies."""
     actions = any(part.has("action") for part in log.parts)
+    _refuse_continuous(log)
     log.parts = [_Flagged(p.table, p.roles) for p in log.parts]
     groups = _grouped(log, Need(actions, next_actions=actions))
     rows = Rows(**{column.name: column.to_numpy() for column in groups})
@@ -30,6 +32,16 @@ def compacted(log: Log) -> pl.DataFrame:
     whole = (rows.weight % 1 == 0).all() and rows.weight.sum() < 2**53
     weight = pl.Series("weight", rows.weight).cast(pl.Int64 if whole else pl.Float64)
     return table.with_columns(weight).sort(table.columns, nulls_last=True)
+
+
+def _refuse_continuous(log: Log) -> None:
+    """Bin numbers in a file would be taken for values, and cut again beside a raw log."""
+    for role in filter(log.has, ("state", "action")):
+        if (doubt := doubt_about(log.parts, role)) and doubt.kind.startswith("continuous"):
+            raise DataError(
+                f"{log.name}: the {role} is continuous, so its rows cannot be merged. Round it "
+                "first, or use `tdoffline learn --cache DIR` with the edges of its --bins."
+            )
 
 
 def _grouped(log: Log, need: Need) -> pl.DataFrame:

@@ -123,7 +123,8 @@ def _is_doubtful(part: Part, need: Need) -> bool:
         return False
     # Too few to be sure of in this file, rows like auto-resets may add up to proof in several.
     states = new_labels([part], "state")
-    ((rows, resets),) = Vector().reset_rows([part.rows(part.head, Need(False), states, states)])
+    rows = part.rows(part.head, Need(False), states, states)
+    ((_, resets),) = Vector(scattered=True).reset_rows([rows])
     return bool(2 * np.count_nonzero(resets) > np.count_nonzero(rows.end[:-1] & ENDED))
 
 

@@ -82,6 +82,25 @@ def test_a_log_without_actions_and_with_weights_of_its_own():
     ]
 
 
+def test_states_of_several_columns_mix_with_raw_ones(tmp_path):
+    halves = [pl.col("state", "next_state") % 2, pl.col("state", "next_state") // 2]
+    raw = coarse_log(1).select(
+        halves[0].name.map(lambda name: name.replace("state", "x")),
+        halves[1].name.map(lambda name: name.replace("state", "y")),
+        *("action", "reward", "terminated"),
+    )
+    options = {"columns": {"state": "x,y"}}
+    old = compact(raw, tmp_path / "old.parquet", **options)
+    expected = tdoffline.learn([raw, raw], **options)
+    assert_same(tdoffline.learn([old, raw], **options), expected, OF_THE_FILE)
+
+
+def test_continuous_states_are_refused():
+    log = random_log(1).with_columns(pl.col("state", "next_state") + pl.col("reward"))
+    with pytest.raises(tdoffline.DataError, match="cannot be merged"):
+        tdoffline.compact(log)
+
+
 def test_the_command_keeps_gamma_the_scene_and_cuts(cli):
     cli("collect", "--steps", 2000, "--max-steps", 10)
     assert "Folded 2,000 rows" in cli("compact", "dataset.parquet", "-o", "small.parquet").stdout
