@@ -69,13 +69,15 @@ class Fingerprint:
     def overlap(self, counts: Counts, reward_variance: Floats) -> Overlap:
         """`reward_variance` is that of each pair's rewards, or 0 if its outcomes fix them."""
         old, (new, pairs) = self.entries(), self._found_in(counts)
-        test = _Agreement.of(old, new, np.where(pairs >= 0, reward_variance[pairs], 0.0))
+        comparable = (pairs >= 0) & _has_outcomes(old)
+        test = _Agreement.of(old, new, np.where(comparable, reward_variance[pairs], 0.0))
         growth = counts.count.sum() / self.rows
         small, large = (old, new) if growth >= 1 else (new, old)
         if test.too_close():
             return Overlap.FOUND
         if (small["count"] > large["count"]).any():
-            in_doubt = self.rows < _FEW_ROWS and test.shared and test.z(0.5) < _SURE
+            weak = self.rows < _FEW_ROWS or not _has_outcomes(old)
+            in_doubt = weak and test.shared and test.z(0.5) < _SURE
             return Overlap.POSSIBLE if in_doubt else Overlap.NONE
         # How many counts would break the nesting by chance, with all their rows in the smaller log.
         both = old["count"] + new["count"]
@@ -89,12 +91,17 @@ class Fingerprint:
 
     def _found_in(self, counts: Counts) -> tuple[Array, Longs]:
         """The same entries for another log, and which of its pairs they are, or -1."""
-        wanted, keys = self.entries()["key"], _keys(counts, np.arange(counts.mdp.pairs))
+        old = self.entries()
+        wanted, keys = old["key"], _keys(counts, np.arange(counts.mdp.pairs))
         among = np.flatnonzero(np.isin(keys, wanted))
         place = dict(zip(keys[among].tolist(), among.tolist(), strict=True))
         pairs = np.array([place.get(key, -1) for key in wanted.tolist()], np.int64)
         entries = np.zeros(len(pairs), _ENTRY)
         entries[pairs >= 0] = _entries(counts, pairs[pairs >= 0])
+        if not _has_outcomes(old):
+            rows = entries["count"].sum(axis=1)
+            entries = np.zeros_like(entries)
+            entries["count"][:, 0] = rows
         return entries, pairs
 
 
@@ -136,6 +143,11 @@ class _Agreement:
         """Unlike independent logs, or 20 times likelier from logs that share half their rows."""
         evidence = (self.freedom * math.log(2) - self.statistic) / 2
         return self.z(1.0) < -_SURE or evidence > math.log(20)
+
+
+def _has_outcomes(entries: Array) -> bool:
+    """The single-pass textbook loop counts only the pairs, as if each ended with no reward."""
+    return bool(entries["count"][:, 1:].any() or entries["reward"].any())
 
 
 def _entries(counts: Counts, pairs: Longs) -> Array:

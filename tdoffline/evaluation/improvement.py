@@ -21,6 +21,7 @@ import numpy as np
 from tdoffline.core.arrays import Flags, Floats, ratio
 from tdoffline.dp.backup import Table, tabulate
 from tdoffline.dp.chain import of_policy, sweep
+from tdoffline.dp.cycles import require_some_value
 from tdoffline.dp.prediction import evaluate_from
 from tdoffline.evaluation.noise import Evidence
 
@@ -101,6 +102,7 @@ def shrinkage(evidence: Evidence) -> Improvement:
 def values_of(table: Table, policy: Floats, guess: Floats) -> Floats:
     """A policy's values. A state that loses for ever at gamma 1 is put below all the others."""
     value = evaluate_from(table, policy, guess).value
+    require_some_value(value[np.diff(table.first_pair) > 0])
     lowest = np.nanmin(value, initial=0.0) + table.reward.min(initial=0.0) * len(value)
     return np.where(np.isnan(value), lowest, value)
 

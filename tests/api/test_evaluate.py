@@ -37,6 +37,16 @@ def test_a_split_scores_the_very_model(cli, lake, command):
     assert tdoffline.evaluate(lake, policy="m.parquet", split=0.3, seed=4).overlap != "none"
 
 
+@pytest.mark.parametrize(
+    "options", [{"alpha": 0.1, "unlogged": "allow"}, {"unlogged": "allow"}, {"algo": "double-q"}]
+)
+def test_every_greedy_learner_is_recognized(options):
+    log = LAKE.log(300, 0)
+    assert tdoffline.evaluate(log, policy=tdoffline.learn(log, **options)).cross_fitted
+    held_out = tdoffline.evaluate(log, policy=tdoffline.learn(log, split=0.4, **options), split=0.4)
+    assert held_out.overlap == "none"
+
+
 def test_one_trajectory_is_scored_from_its_true_start():
     river = problems.wet_chicken()
     found = tdoffline.evaluate(river.log(40_000, 0), policy="behavior", gamma=0.95, split=0.5)

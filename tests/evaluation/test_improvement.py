@@ -88,6 +88,12 @@ def test_a_log_without_chance_is_trusted_in_full(method):
     assert model.estimate == pytest.approx(-13)
 
 
+def test_a_log_that_loses_for_ever_has_no_values_at_gamma_one(one_step):
+    log = one_step([0, 1] * 10, [-1, -2] * 10).with_columns(episode=0, terminated=False)
+    with pytest.raises(tdoffline.DataError, match="gamma"):
+        tdoffline.improve(log, gamma=1)
+
+
 def test_an_unknown_state_does_not_attract(cases):
     log = pl.concat([pl.read_csv(cases / "unknown-state.csv")] * 10)
     log = log.with_columns(episode=pl.int_range(20))
