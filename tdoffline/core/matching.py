@@ -17,6 +17,15 @@ def label_text(labels: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Array):
         return label_text(labels.arr.to_list())
     if isinstance(dtype, pl.List):
+        if dtype.inner.is_nested():
+            items = label_text(labels.explode(empty_as_null=False, keep_nulls=False))
+            sizes = labels.list.len().fill_null(0).to_numpy()
+            flat = pl.DataFrame({"row": np.repeat(np.arange(len(labels)), sizes), "item": items})
+            texts = flat.group_by("row").agg(
+                item=("[" + pl.col("item") + "]").str.join(ignore_nulls=False)
+            )
+            empty = pl.select(pl.when(labels.is_not_null()).then(pl.lit(""))).to_series()
+            return empty.scatter(texts["row"], texts["item"])
         each = _scalar_text(pl.element(), labels.explode().dtype)
         return labels.list.eval(each).list.join(SEPARATOR, ignore_nulls=False)
     return pl.select(_scalar_text(pl.lit(labels), dtype)).to_series()
@@ -25,7 +34,9 @@ def label_text(labels: pl.Series) -> pl.Series:
 def _scalar_text(label: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_float():
         return (label + 0.0).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return label.cast(pl.String)
+    if dtype == pl.Binary:
+        return label.bin.encode("hex")
+    return label.dt.to_string() if dtype == pl.Duration else label.cast(pl.String)
 
 
 def positions(wanted: pl.Series, labels: pl.Series) -> Ids:

@@ -72,7 +72,7 @@ def _open_files(files: list[File], known: Known) -> dict[str, Table]:
 
 def _without_results(tables: dict[str, Table]) -> dict[str, Table]:
     """Models, predictions and learning curves are often written beside the log they came from."""
-    logs = {identity: table for identity, table in tables.items() if not _is_result(table)}
+    logs = {identity: table for identity, table in tables.items() if not is_result(table)}
     if not logs:
         return tables
     results = [table.name for identity, table in tables.items() if identity not in logs]
@@ -86,7 +86,7 @@ def _without_results(tables: dict[str, Table]) -> dict[str, Table]:
     return logs
 
 
-def _is_result(table: Table) -> bool:
+def is_result(table: Table) -> bool:
     """Whether it is a model, a learning curve or the output of `predict`."""
     columns = table.schema.keys()
     return table.metadata.get("kind") == MODEL or any(own <= columns for own in _RESULT_COLUMNS)

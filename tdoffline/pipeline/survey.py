@@ -18,7 +18,7 @@ from tdoffline.data.opening import open_file
 from tdoffline.data.part import FLAGS, Part
 from tdoffline.data.rows import ENDED, Need
 from tdoffline.data.screening import doubt_about, new_labels
-from tdoffline.data.sources import _is_result, open_tables
+from tdoffline.data.sources import is_result, open_tables
 from tdoffline.data.spelling import respelled
 from tdoffline.data.table import Batch, Table, reading
 from tdoffline.data.vector import Vector
@@ -68,7 +68,7 @@ def survey(how: Reading, location: str) -> Survey:
     (table,) = open_tables(location, known)
     facts = [table.metadata.get(name) for name in ("kind", "gamma", "scene")]
     found = Survey(digest(table.schema, table.is_text, facts))
-    if _is_result(table):
+    if is_result(table):
         return found
     part = Part.of(table, how.columns)
     with reading(table.name, table.diagnose):

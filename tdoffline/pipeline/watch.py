@@ -13,7 +13,7 @@ from pathlib import Path
 from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.core.model import Model
 from tdoffline.data.listing import list_files
-from tdoffline.data.sources import _is_result, open_table
+from tdoffline.data.sources import is_result, open_table
 from tdoffline.pipeline.service import Service
 
 Relearn = Callable[[list[Path]], Model]
@@ -64,7 +64,7 @@ class Watcher:
         self._is_log = {
             file: self._is_log[file]
             if file in self._is_log
-            else not _is_result(open_table(file[0]))
+            else not is_result(open_table(file[0]))
             for file in files.items()
         }
         logs = [path for (path, _), is_log in self._is_log.items() if is_log]

@@ -52,14 +52,13 @@ def test_ids_decode_to_their_labels(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: str(kind.dtype))
-def test_labels_come_back_as_they_went_in(kind, tmp_path, request):
-    if kind.dtype in (pl.Duration, pl.Binary, pl.Array):
-        request.applymarker(pytest.mark.xfail(reason="label_text has no text for this type"))
+def test_labels_come_back_as_they_went_in(kind, tmp_path):
     round_trip(kind).write_parquet(tmp_path / "log.parquet")
     table = learn(tmp_path / "log.parquet", gamma=0.5).table
     for role in ("state", "action"):
         assert (table[role].dtype, table[role].to_list()) == (kind.dtype, kind.to_list())
     assert table["q"].to_list() == pytest.approx([4 / 3, 2 / 3])
+    assert learn(round_trip(kind), alpha=1, gamma=0.5).table["q"].to_list() == [1, 0.5]
 
 
 @given(st.lists(st.lists(st.none() | st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1))))
