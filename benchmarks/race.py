@@ -1,4 +1,4 @@
-"""`learn`, `collect` and `online` beside their rivals, with the answers checked against each other."""
+"""`learn`, `collect` and `online` beside their rivals, with their answers compared."""
 
 import argparse
 import sys

@@ -158,7 +158,7 @@ def learn(
         rows_left_out=round(replayed.rows_left_out) + log.rows_left_out,
         curve=replayed.curve,
         origin=origin,
-        **dataclasses.asdict(coverage) | {"rows": coverage.rows + log.rows_left_out},
+        **dataclasses.asdict(dataclasses.replace(coverage, rows=coverage.rows + log.rows_left_out)),
     )
     if curve_file:
         curve_file.write_table(learned.history)
