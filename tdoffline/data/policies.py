@@ -21,7 +21,7 @@ from tdoffline.data.sources import Data, open_table
 from tdoffline.data.spelling import respelled
 from tdoffline.data.table import Batch, Table
 
-_TYPING_ERROR = 0.011  # Three times 0.33 is meant as 1.
+TYPING_ERROR = 0.011  # Three times 0.33 is meant as 1.
 _HINT = "A policy has state (or a column for each of its parts), action and maybe probability."
 
 
@@ -142,7 +142,7 @@ def _checked(name: str, table: Table, roles: Roles) -> pl.DataFrame:
     if not given:
         _refuse_repeats(batch, frame, roles["state"][0])
     total = frame.select(pl.col("probability").sum().over("state")).to_series()
-    wrong = (total > 0) & ((total - 1).abs() > _TYPING_ERROR)
+    wrong = (total > 0) & ((total - 1).abs() > TYPING_ERROR)
     if wrong.any():
         problem = (
             f"the probabilities of state {{value}} sum to {total.filter(wrong)[0]:.4g}, not 1."
