@@ -96,8 +96,9 @@ def test_states_in_any_container_and_a_model_in_another_process():
     ):
         assert model.act(form).to_list() == ["x", None]
     assert pickle.loads(pickle.dumps(model)).act(column).to_list() == ["x", None]
-    with pytest.raises(tdoffline.DataError, match="Duration"):
-        model.act(pl.Series([datetime.timedelta(1)]))
+    assert model.act(pl.Series([datetime.timedelta(1)])).to_list() == [None]
+    with pytest.raises(tdoffline.DataError, match="Object"):
+        model.act(pl.Series([object()]))
 
 
 def test_likeliest_and_unknown():
