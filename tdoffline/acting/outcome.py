@@ -9,10 +9,10 @@ import polars as pl
 from tdoffline.acting.control import Student
 from tdoffline.acting.sampling import Rows
 from tdoffline.core.arrays import Array, Floats, sum_by
-from tdoffline.core.mdp import MDP
 from tdoffline.core.model import action_value_table, state_value_table
 from tdoffline.envs.environment import Environment
 from tdoffline.learning.methods import Target
+from tdoffline.learning.sequential import first_best
 
 
 @dataclass
@@ -54,13 +54,6 @@ class Spell:
         return (
             f"{self.episodes:,}: reward {self.reward:,.2f} in {self.steps:,.1f} steps on average."
         )
-
-
-def first_best(mdp: MDP, q: Floats) -> Floats:
-    """The greedy policy. It takes the first of tied actions, since the learner knows no MDP."""
-    policy = np.zeros(mdp.pairs)
-    policy[np.lexsort((-q, mdp.state))[mdp.first_pair[:-1][mdp.acted_from]]] = 1.0
-    return policy
 
 
 def learned_table(env: Environment, mind: Student) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """From the policy that a user names to a probability for each pair of an environment."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +11,7 @@ from tdoffline.core.matching import positions
 from tdoffline.data.policies import read_policy
 from tdoffline.dp.control import optimize
 from tdoffline.dp.prediction import evaluate
-from tdoffline.dp.solution import EndlessReward, Solution
+from tdoffline.dp.solution import Solution, naming_states
 from tdoffline.envs.environment import Environment
 
 
@@ -50,18 +48,10 @@ def exact(env: Environment, policy: Floats | None = None) -> Solution:
             f"{env.scene.name} publishes no full table of transitions, so it cannot be solved "
             "exactly. Use `tdoffline collect` with the uniform policy, then `tdoffline learn`."
         )
-    with _naming_states(env):
+    with naming_states(env.states.item):
         return (
             optimize(env.mdp, env.gamma) if policy is None else evaluate(env.mdp, policy, env.gamma)
         )
-
-
-@contextlib.contextmanager
-def _naming_states(env: Environment) -> Iterator[None]:
-    try:
-        yield
-    except EndlessReward as error:
-        raise EndlessReward(error.state, env.states[error.state]) from None
 
 
 def _mass(env: Environment, probability: Floats) -> Floats:

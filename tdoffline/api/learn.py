@@ -24,7 +24,7 @@ from tdoffline.data.policies import read_policy
 from tdoffline.data.sources import Data
 from tdoffline.learning.coverage import Coverage
 from tdoffline.learning.history import Point
-from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
+from tdoffline.learning.methods import Method, Settings, StepSize, Target, method_named, tuning_of
 from tdoffline.learning.notes import description, notes_on
 from tdoffline.learning.replay import Extras, Replayed, replay
 from tdoffline.pipeline.opening import open_log
@@ -90,16 +90,16 @@ def learn(
     those of `tdoffline learn`. `history=True` keeps the learning curve without writing a file.
     """
     method = method_named(algo)
-    tuning = {"epochs": epochs, "init": init, "n": n, "lambda_": lambda_}
+    tuning = {"epochs": epochs, "init": init}
     given = {name: value for name, value in tuning.items() if value is not None}
-    _refuse_misfits(algo, {*given, *["first_visit"] * first_visit}, alpha, unlogged, policy)
+    _refuse_misfits(algo, set(given), alpha, unlogged, policy)
+    given |= tuning_of(method, n, lambda_, first_visit)
     if reference is not None and not history:
         raise UsageError("--reference is for the learning curve. Add --history FILE.")
     settings = Settings(
         method,
         gamma=0.0 if gamma is None else gamma,
         alpha=None if alpha is None else StepSize.parse(alpha),
-        first_visit=first_visit,
         allow_unlogged=unlogged == "allow",
         seed=seed,
         **given,  # type: ignore[arg-type]
@@ -133,7 +133,6 @@ def learn(
         gamma=settings.gamma,
         alpha=alpha,
         policy=policy,
-        first_visit=first_visit,
         unlogged=unlogged if settings.allow_unlogged else None,
         split=split,
         seed=seed or None,
@@ -179,16 +178,8 @@ def _refuse_misfits(
     method = method_named(algo)
     if unlogged not in ("exclude", "allow"):
         raise UsageError(f"unlogged must be exclude or allow, not {unlogged!r}.")
-    fits = {
-        "epochs": (alpha is not None, "sequential replay. Add --alpha"),
-        "init": (alpha is not None or unlogged == "allow", "sequential replay. Add --alpha"),
-        "n": (method.returns == Return.N_STEP, "n-step-td and n-step-sarsa"),
-        "lambda_": (method.returns == Return.TRACES, "td-lambda, sarsa-lambda and q-lambda"),
-        "first_visit": (method.returns == Return.MONTE_CARLO, "mc and mc-q"),
-    }
-    for name in sorted(given):
-        if not fits[name][0]:
-            raise UsageError(f"--{name.strip('_').replace('_', '-')} is for {fits[name][1]}.")
+    if alpha is None and (idle := given - ({"init"} if unlogged == "allow" else set())):
+        raise UsageError(f"--{min(idle)} is for sequential replay. Add --alpha.")
     if policy is None or method.takes_policy:
         return
     instead = "To evaluate another policy, use --algo expected-sarsa, or `tdoffline evaluate`."

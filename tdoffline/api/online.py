@@ -24,7 +24,7 @@ from tdoffline.envs.catalog import open_environment
 from tdoffline.envs.environment import Environment
 from tdoffline.envs.options import Options, spelled
 from tdoffline.learning.learner import CUT_OFF
-from tdoffline.learning.methods import Method, Return, Settings, StepSize, Target, method_named
+from tdoffline.learning.methods import Method, Settings, StepSize, Target, method_named, tuning_of
 from tdoffline.views.panels import episode_curves
 from tdoffline.views.plots import plot_output, write_plot
 
@@ -35,7 +35,6 @@ _DEFAULT_EPISODES = 500
 _DEFAULT_EPSILON = 0.1
 # A policy that is still learning can lose its way for longer than anyone would wait.
 _LONGEST_EPISODE = 100_000
-_TUNES = {"n": Return.N_STEP, "lambda_": Return.TRACES, "first_visit": Return.MONTE_CARLO}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +108,7 @@ def online(
     transitions, the totals of each episode and their picture.
     """
     method = method_named(algo)
-    tuning = _tuning(method, n=n, lambda_=lambda_, first_visit=first_visit or None)
+    tuning = tuning_of(method, n, lambda_, first_visit)
     files = _Files.claim((output, log, history, plot), overwrite, inputs=[env, policy])
     world = open_environment(env, env_options, gamma, max_steps)
     settings = Settings(method, world.gamma, StepSize.parse(alpha), init=init, **tuning)
@@ -201,14 +200,6 @@ class _Files:
         if self.plot:
             title = f"{result.env}: {result.description}"
             write_plot(title, episode_curves(result.history), self.plot)
-
-
-def _tuning(method: Method, **options: Any) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in given:
-        if method.returns != _TUNES[name]:
-            raise UsageError(f"{method.title} takes no --{name.strip('_').replace('_', '-')}.")
-    return given
 
 
 def _budget(world: Environment, steps: int | None, episodes: int | None, seed: int) -> Budget:

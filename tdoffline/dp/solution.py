@@ -1,5 +1,7 @@
 """What the solvers return, and how exact it is, and how they fail."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +33,15 @@ class EndlessReward(DataError):
             "that end an episode as terminated."
         )
         self.state = state
+
+
+@contextlib.contextmanager
+def naming_states(label_of: Callable[[int], object]) -> Iterator[None]:
+    """Solvers know states by id. Make their error name the state as the user knows it."""
+    try:
+        yield
+    except EndlessReward as cycle:
+        raise EndlessReward(cycle.state, label_of(cycle.state)) from None
 
 
 class NotConverged(DataError):

@@ -8,10 +8,10 @@ import numpy as np
 
 from tdoffline.core.errors import UsageError
 from tdoffline.dp.backup import action_values
+from tdoffline.dp.solution import naming_states
 from tdoffline.evaluation.fitted import Fit, Known
 from tdoffline.evaluation.importance import Candidate, Weighing
 from tdoffline.evaluation.intervals import Margins, gain_margins, margins
-from tdoffline.evaluation.methods import naming_states
 from tdoffline.evaluation.target import Target
 
 Interval = tuple[float, float]
@@ -66,7 +66,7 @@ def assess(
             reason="Every episode leads to a state that the log never acts from. If episodes end "
             "there, add a terminated column."
         )
-    with naming_states(known.sample.counts):
+    with naming_states(known.sample.counts.states.item):
         fit, behavior = known.fit(target), known.behavior
     weighing = Weighing(
         _candidate(fit, target), known.sample.steps(), per_step=question.all_estimators
@@ -137,7 +137,7 @@ def _estimates(fit: Fit, weighing: Weighing) -> dict[str, float | None]:
     """
     known, mdp = fit.known, fit.known.sample.counts.mdp
     weighted = mdp.normalized(weighing.pair_weight)
-    with naming_states(known.sample.counts):
+    with naming_states(known.sample.counts.states.item):
         marginalized = known.fit(Target(weighted, np.zeros(mdp.states)))
     found = {"model": fit.estimate, **weighing.estimates(), "mis": marginalized.estimate}
     return {name: _finite(value) for name, value in found.items()}

@@ -12,9 +12,9 @@ from typing import Any
 from tdoffline.core.errors import DataError
 from tdoffline.core.policy import Policy
 from tdoffline.data.split import Split, split_log
+from tdoffline.dp.solution import naming_states
 from tdoffline.evaluation.assessment import Assessment, Interval, Question, assess
 from tdoffline.evaluation.fitted import Known
-from tdoffline.evaluation.methods import naming_states
 from tdoffline.evaluation.sample import Sample
 from tdoffline.evaluation.target import Target
 
@@ -40,7 +40,7 @@ def cross_fit(
     merged = _mean(*scores)
     if merged.reason:
         return dataclasses.replace(merged, reason=f"On half of the log: {merged.reason}")
-    with naming_states(sample.counts):
+    with naming_states(sample.counts.states.item):
         fitted, behavior = known.fit(Target.of(policy, sample)).estimate, known.behavior.estimate
     return dataclasses.replace(
         merged,

@@ -1,9 +1,7 @@
 """From a log to an improved policy, with the evidence for each change."""
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +12,7 @@ from tdoffline.core.counts import Counts
 from tdoffline.core.errors import UsageError, check_at_least
 from tdoffline.core.model import action_value_table
 from tdoffline.core.policy import Policy
-from tdoffline.dp.solution import EndlessReward
+from tdoffline.dp.solution import naming_states
 from tdoffline.evaluation.baselines import pessimistic, spibb
 from tdoffline.evaluation.improvement import Improvement, shrinkage
 from tdoffline.evaluation.noise import Evidence
@@ -23,7 +21,7 @@ from tdoffline.evaluation.sample import Sample
 METHODS = ("shrinkage", "spibb", "pessimistic")
 DEFAULT_MIN_COUNT = 10
 DEFAULT_PENALTY = 1.0
-_DEPARTS = 0.01  # The share of a state's probability that has to move.
+DEPARTS = 0.01  # The share of a state's probability that has to move.
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Method:
 
     def propose(self, sample: Sample) -> "Proposal":
         evidence = _with_floor(sample)
-        with naming_states(sample.counts):
+        with naming_states(sample.counts.states.item):
             return Proposal(sample.counts, evidence, self._run(evidence))
 
     def _run(self, evidence: Evidence) -> Improvement:
@@ -81,7 +79,7 @@ class Proposal:
         """
         evidence, mdp, policy = self.evidence, self.evidence.mdp, self.found.policy
         change = policy - evidence.behavior
-        departs = evidence.per_state(np.maximum(change, 0.0)) >= _DEPARTS
+        departs = evidence.per_state(np.maximum(change, 0.0)) >= DEPARTS
         pair = np.flatnonzero(departs[mdp.state] & (change == evidence.best(change)))
         pair = pair[np.diff(mdp.state[pair], prepend=-1) > 0]
         state = mdp.state[pair]
@@ -107,15 +105,6 @@ class Proposal:
         q, scatter = evidence.targets(value)
         variance = evidence.pair_scatter(q, scatter) * (change / evidence.visits) ** 2
         return evidence.per_state(change * q), np.sqrt(evidence.per_state(variance))
-
-
-@contextlib.contextmanager
-def naming_states(counts: Counts) -> Iterator[None]:
-    """Give the solvers' error the label of its state."""
-    try:
-        yield
-    except EndlessReward as cycle:
-        raise EndlessReward(cycle.state, counts.states[cycle.state]) from None
 
 
 def _with_floor(sample: Sample) -> Evidence:

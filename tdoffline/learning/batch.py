@@ -4,9 +4,7 @@ At that point each value equals the mean of its targets, which is the Bellman eq
 that the log's counts describe. So a solver finds it directly, with no step size.
 """
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +17,7 @@ from tdoffline.core.steps import NO_ACTION, UNLOGGED
 from tdoffline.dp.control import optimize
 from tdoffline.dp.greedy import greedy
 from tdoffline.dp.prediction import evaluate
-from tdoffline.dp.solution import EndlessReward, Solution
+from tdoffline.dp.solution import Solution, naming_states
 from tdoffline.learning.methods import Target
 from tdoffline.learning.steps import pairs_of
 from tdoffline.learning.unknown import restricted, usable_outcomes, with_floor
@@ -64,7 +62,7 @@ class Equation:
 
     def solve(self) -> Solution:
         """The solution, with `q` and `policy` over the pairs of the counts."""
-        with self._naming_states():
+        with naming_states(self._label):
             if self.policy is None:
                 found = optimize(self.mdp, self.gamma)
             else:
@@ -98,14 +96,10 @@ class Equation:
         spread[self.origin] = values
         return spread[:-1]
 
-    @contextlib.contextmanager
-    def _naming_states(self) -> Iterator[None]:
-        try:
-            yield
-        except EndlessReward as cycle:
-            state = int(self.counts.mdp.state[self.origin[self.mdp.first_pair[cycle.state]]])
-            labels = self.counts.states  # A double method has each state twice.
-            raise EndlessReward(state, labels[state % len(labels)]) from None
+    def _label(self, state: int) -> object:
+        logged = int(self.counts.mdp.state[self.origin[self.mdp.first_pair[state]]])
+        labels = self.counts.states  # A double method has each state twice.
+        return labels[logged % len(labels)]
 
 
 def _chain_of_pairs(counts: Counts) -> tuple[MDP, Longs]:

@@ -4,6 +4,7 @@ import enum
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from tdoffline.core.errors import UsageError, check_at_least, check_fraction
 
@@ -108,6 +109,23 @@ class Settings:
         check_at_least("seed", self.seed, 0)
         if not math.isfinite(self.init):
             raise UsageError(f"init must be a finite number, not {self.init}.")
+
+
+def tuning_of(
+    method: Method, n: int | None, lambda_: float | None, first_visit: bool
+) -> dict[str, Any]:
+    """The options that were given, by name. One that would do nothing is a misunderstanding."""
+    options = {
+        "n": (n, Return.N_STEP),
+        "lambda_": (lambda_, Return.TRACES),
+        "first_visit": (first_visit or None, Return.MONTE_CARLO),
+    }
+    for name, (value, returns) in options.items():
+        if value is not None and returns != method.returns:
+            *others, last = (algo for algo, other in METHODS.items() if other.returns == returns)
+            flag = name.strip("_").replace("_", "-")
+            raise UsageError(f"--{flag} is for {', '.join(others)} and {last}.")
+    return {name: value for name, (value, _) in options.items() if value is not None}
 
 
 def method_named(algo: str) -> Method:

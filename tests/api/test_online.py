@@ -174,7 +174,7 @@ def test_monte_carlo_says_what_it_could_not_use():
     ("arguments", "message"),
     [
         ("--algo q", "is not a method"),
-        ("--n 3", "Q-learning takes no --n"),
+        ("--n 3", "--n is for n-step-td and n-step-sarsa"),
         ("--epsilon often", "epsilon must be"),
         ("--epsilon 2", "epsilon must be"),
         ("--alpha 0", "alpha must be"),

@@ -8,7 +8,6 @@ import polars as pl
 
 from tdoffline.acting.control import Student, student
 from tdoffline.acting.following import follower
-from tdoffline.acting.outcome import first_best
 from tdoffline.acting.rollouts import Budget, roll
 from tdoffline.acting.sampling import Rows
 from tdoffline.core.arrays import Array, Floats, Longs
@@ -17,6 +16,7 @@ from tdoffline.core.progress import progress
 from tdoffline.envs.environment import Environment
 from tdoffline.learning.learner import Learner
 from tdoffline.learning.methods import METHODS, Settings, StepSize
+from tdoffline.learning.sequential import first_best
 from tdoffline.learning.update import learn_step
 from tdoffline.views.panels import Panel
 

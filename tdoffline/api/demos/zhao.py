@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tdoffline.acting.outcome import first_best
 from tdoffline.acting.policies import behavior_on, exact
 from tdoffline.acting.rollouts import Budget
 from tdoffline.acting.sampling import Rows
@@ -13,6 +12,7 @@ from tdoffline.core.model import Model, action_value_table
 from tdoffline.envs import builtin
 from tdoffline.envs.environment import Environment
 from tdoffline.learning.methods import METHODS
+from tdoffline.learning.sequential import first_best
 from tdoffline.views.panels import Curves, GridMap, episode_curves
 
 _ALPHA = 0.1

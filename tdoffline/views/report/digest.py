@@ -14,10 +14,9 @@ from tdoffline.core.model import Model
 from tdoffline.core.scene import Scene
 from tdoffline.data.metadata import to_json
 from tdoffline.data.models import describe
+from tdoffline.evaluation.methods import DEPARTS
 from tdoffline.learning.coverage import RARE
 from tdoffline.views.charts import has_visits
-
-_DEPARTS = 0.01  # A smaller change in a state counts as none, as it does in `improve`.
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Digest:
         more = self.model.table.group_by("state", maintain_order=True).agg(
             probability=chance.max(),
             support=visits.get(chance.arg_max()),
-            change=pl.when(visits.sum() > 0, gained >= _DEPARTS).then(gained).otherwise(0.0),
+            change=pl.when(visits.sum() > 0, gained >= DEPARTS).then(gained).otherwise(0.0),
             choices=(visits > 0).sum(),
         )
         return states.hstack(more.drop("state"))
