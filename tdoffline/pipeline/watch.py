@@ -62,9 +62,7 @@ class Watcher:
             raise self._unlisted or DataError(f"{self._folder} holds no finished data files.")
         # As when `learn` is given the folder, models and predictions in it are passed over.
         self._is_log = {
-            file: self._is_log[file]
-            if file in self._is_log
-            else not is_result(open_table(file[0]))
+            file: self._is_log[file] if file in self._is_log else not is_result(open_table(file[0]))
             for file in files.items()
         }
         logs = [path for (path, _), is_log in self._is_log.items() if is_log]
