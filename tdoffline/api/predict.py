@@ -68,7 +68,9 @@ def predict(
     """
     sampling = Sampling(seed, most_likely)
     lookup = Lookup(model if isinstance(model, Model) else read_model(model))
-    tables = open_tables(data, known_names(columns or {"state": lookup.states.columns}))
+    # No column is named as one of labels, whose cells would be respelled on the way through.
+    names = dict.fromkeys(known_names(columns or {"state": lookup.states.columns}), "")
+    tables = open_tables(data, names)
     scratch = None
     if output is None:
         scratch = Scratch()

@@ -1,6 +1,7 @@
 """Policy files: `state, action` and optionally `probability`, whether typed or learned."""
 
 import contextlib
+import itertools
 import logging
 from dataclasses import dataclass, field
 
@@ -9,20 +10,24 @@ import polars as pl
 
 from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import DataError
-from tdoffline.core.matching import label_text, positions
+from tdoffline.core.matching import label_text
 from tdoffline.core.mdp import MDP
 from tdoffline.core.model import Model
 from tdoffline.core.policy import Policy
 from tdoffline.core.scene import Scene
 from tdoffline.data import values
-from tdoffline.data.columns import Roles, find_roles, known_names, name_key, require, role_of
+from tdoffline.data.bins import joined
+from tdoffline.data.columns import Roles, find_roles, name_key, require, role_of
 from tdoffline.data.labels import typed_text
 from tdoffline.data.sources import Data, open_table
-from tdoffline.data.spelling import respelled
 from tdoffline.data.table import Batch, Table
 
 TYPING_ERROR = 0.011  # Three times 0.33 is meant as 1.
-_HINT = "A policy has state (or a column for each of its parts), action and maybe probability."
+_HINT = (
+    "A policy has state (or a column for each of its parts), action (or action.NAME for each of "
+    "its parts) and maybe probability."
+)
+_ACTION_PART = "action."
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,11 @@ class _Written(Policy):
         roles = self.roles | {"state": self._state_columns(states.dtype)}
         same = roles == self.roles
         table = self.table if same else _checked(self.name, self.source, roles)
-        if not self.source.is_text:
-            return Policy(self.name, table).on(mdp, states, actions, scene)
-        spelled = _spelled_as(table["state"], states), _spelled_as(table["action"], actions)
-        policy = Policy(self.name, table.with_columns(spelled))
+        policy = Policy(self.name, table)
         chances = policy.on(mdp, states, actions, scene)
-        self._note_unknown(policy, "state", states, scene.state_names if scene else ())
-        self._note_unknown(policy, "action", actions, scene.action_names if scene else ())
+        if self.source.is_text:
+            self._note_unknown(policy, "state", states, scene.state_names if scene else ())
+            self._note_unknown(policy, "action", actions, scene.action_names if scene else ())
         return chances
 
     def _note_unknown(
@@ -80,17 +83,6 @@ class _Written(Policy):
         )
 
 
-def _spelled_as(typed: pl.Series, labels: pl.Series) -> pl.Series:
-    """Whole numbers as `labels` have them: 2.0 is text in a file that also has 2.5, else 2."""
-    if typed.dtype == pl.String and labels.dtype.is_float():
-        return typed.str.strip_suffix(".0")
-    if typed.dtype.is_integer() and labels.dtype == pl.String:
-        text = typed.cast(pl.String)
-        dotted = (positions(text, labels) < 0) & (positions(text + ".0", labels) >= 0)
-        return (text + ".0").zip_with(pl.Series(dotted), text)
-    return typed
-
-
 def read_policy(source: Data) -> Policy:
     """The policy of a file, a frame or a model."""
     is_model = isinstance(source, Model)
@@ -98,8 +90,10 @@ def read_policy(source: Data) -> Policy:
     name = "the model" if is_model else table.name
     columns = list(table.schema)
     roles = find_roles(name, columns, {}, ("action", "probability"))
+    if parts := [column for column in columns if column.lower().startswith(_ACTION_PART)]:
+        roles.setdefault("action", parts)
     require(name, columns, roles, "action", _HINT)
-    used = {*table.partition, *(names[0] for names in roles.values())}
+    used = {*table.partition, *itertools.chain(*roles.values())}
     spare = [column for column in columns if column not in used]
     whole = find_roles(name, columns, {}, ("state",)).get("state")
     if not spare:
@@ -123,14 +117,14 @@ def read_policy(source: Data) -> Policy:
 
 def _checked(name: str, table: Table, roles: Roles) -> pl.DataFrame:
     """`state, action, probability`, with each state's probabilities summing to 1."""
-    if roles["state"][1:] or not role_of(roles["state"][0]):
-        (table,) = respelled([table], known_names({"state": roles["state"]}))
     batch = table.whole()
 
     def labels(role: str) -> pl.Series:
         parts = [values.filled(batch, column) for column in roles[role]]
         parts = list(map(typed_text, parts)) if table.is_text else parts
-        return parts[0] if len(parts) == 1 else pl.DataFrame(parts).to_struct()
+        if role == "action":
+            parts = [part.alias(part.name[len(_ACTION_PART) :]) for part in parts]
+        return joined(parts)
 
     given = "probability" in roles
     chance = (

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from tdoffline.core.arrays import Array, Longs
-from tdoffline.core.matching import label_text
+from tdoffline.core.errors import DataError
+from tdoffline.core.matching import TextIndex, label_text, parts_in_order
 
 # The position of each cell among some distinct labels, or -1.
 Finder = Callable[[pl.Series], Array]
@@ -29,11 +30,10 @@ def finder(labels: pl.Series, dtype: pl.DataType) -> Finder:
     ):
         return _integers(labels.cast(pl.Int64).to_numpy())
     if isinstance(known, pl.Struct) and isinstance(dtype, pl.Struct):
-        names, given = labels.struct.fields, pl.Schema(dtype.to_schema())
-        if len(names) == len(given):
-            order = names if set(names) == set(given) else list(given)
-            return _tuples(labels, {name: given[name] for name in order})
-    return _texts(labels)
+        given = pl.Schema(dtype.to_schema())
+        if len(given) == len(known.fields):
+            return _tuples(labels, {name: given[name] for name in parts_in_order(dtype, known)})
+    return TextIndex(labels).of_column
 
 
 def scalar_text(label: object) -> str | None:
@@ -46,18 +46,10 @@ def scalar_text(label: object) -> str | None:
         return None
     if isinstance(label, float) and "e" not in (text := repr(float(label) + 0.0)):
         return text.removesuffix(".0")
-    spelled: str | None = label_text(pl.Series([label]))[0]
+    if (column := pl.Series([label], strict=False)).dtype == pl.Object:
+        raise DataError(f"A state cannot be of type {type(label).__name__}. Give it as logged.")
+    spelled: str | None = label_text(column)[0]
     return spelled
-
-
-def _texts(labels: pl.Series) -> Finder:
-    enum = pl.Enum(label_text(labels))
-
-    def find(cells: pl.Series) -> Array:
-        codes = label_text(cells).cast(enum, strict=False).to_physical()
-        return codes.cast(pl.Int32).fill_null(-1).to_numpy()
-
-    return find
 
 
 def _integers(labels: Longs) -> Finder:

@@ -11,7 +11,7 @@ import polars as pl
 
 from tdoffline.core.arrays import Array
 from tdoffline.core.errors import DataError
-from tdoffline.core.matching import SEPARATOR, label_text
+from tdoffline.core.matching import SEPARATOR, TextIndex
 from tdoffline.core.model import Model
 from tdoffline.data.bins import elements, joined, state_labels
 from tdoffline.data.sources import open_table
@@ -97,11 +97,11 @@ class States:
         elif self.bins:
             values = list(map(_bin, values, self._edges))
         texts: list[Any] = list(map(scalar_text, values))
-        return -1 if None in texts else self._by_text.get(SEPARATOR.join(texts), -1)
+        return -1 if None in texts else self._index.of_text(SEPARATOR.join(texts))
 
     @cached_property
-    def _by_text(self) -> dict[str, int]:
-        return {text: at for at, text in enumerate(label_text(self.labels).to_list())}
+    def _index(self) -> TextIndex:
+        return TextIndex(self.labels)
 
     def _flat(self, value: Any, dtype: Any) -> Iterator[Any]:
         fields = getattr(dtype, "fields", [])

@@ -53,6 +53,28 @@ def test_the_command_adds_columns_and_counts_unknown_states(cli, greedy, tmp_pat
     ]
 
 
+@pytest.mark.parametrize(
+    ("logged_as", "asked_as"),
+    [
+        (["1.0", "2.5"], ["1.0"]),
+        (["1.0", "2.5"], ["1"]),
+        ([1.0, 2.5], ["1.0", "2.5"]),
+        ([1, 2], ["1.000000000000000000e+00", "2.00"]),
+        (["1.0", "1"], ["1.0"]),
+        (["True", "maybe"], ["True"]),
+        ([True, False], ["TRUE", "False"]),
+    ],
+)
+def test_a_state_is_found_in_any_spelling_and_keeps_it(logged_as, asked_as, tmp_path):
+    log = pl.DataFrame({"s": logged_as, "r": [1.0, 2.0], "sp": logged_as, "done": True})
+    model, expected = tdoffline.learn(log, algo="td0"), [1.0, 2.0][: len(asked_as)]
+    pl.DataFrame({"s": asked_as}).write_csv(tmp_path / "in.csv")
+    result = tdoffline.predict(model, tmp_path / "in.csv", output=tmp_path / "out.csv")
+    written = pl.read_csv(result.path, schema_overrides={"s": pl.String})
+    assert written.to_dict(as_series=False) == {"s": asked_as, "policy_value": expected}
+    assert model.value_of(asked_as).to_list() == expected
+
+
 def test_refusals(cli, greedy, tmp_path):
     (tmp_path / "in.csv").write_text("state,Policy_Value\n7,1\n")
     (tmp_path / "other.csv").write_text("room,x\n7,1\n")

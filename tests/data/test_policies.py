@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+from tdoffline import learn
 from tdoffline.core.errors import DataError
 from tests.data.forms import FILES, LOG, q_of
 
@@ -60,6 +61,20 @@ def test_a_part_may_be_named_state(tmp_path):
 def test_a_wrong_policy_is_explained(text, message, tmp_path):
     with pytest.raises(DataError, match=message):
         value_under(text, tmp_path)
+
+
+def test_a_column_for_each_part_of_the_action(tmp_path):
+    log = PARTS.rename({"action": "dose"}).with_columns(rate=1 - pl.col("dose"))
+    (tmp_path / "policy.csv").write_text("x,y,Action.rate,action.dose\n0,1,1,0\n1,0,0.0,1\n")
+    columns = {"state": "x,y", "action": "dose,rate"}
+    options = {"algo": "expected-sarsa", "policy": tmp_path / "policy.csv", "gamma": 0.5}
+    assert learn(log, columns=columns, **options).table["q"].to_list() == [2, 2, 4]
+
+
+def test_a_model_whose_parts_stand_in_another_order():
+    model = learn(PARTS, columns={"state": "y,x"})
+    found = q_of(PARTS, algo="expected-sarsa", policy=model, columns={"state": "x,y"})
+    assert found[(0, 1), 0] == 2
 
 
 def test_a_mistyped_label_is_pointed_out(tmp_path, caplog):

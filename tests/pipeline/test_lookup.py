@@ -55,6 +55,16 @@ def test_one_label_is_spelled_as_in_a_column(label):
     assert scalar_text(label) == label_text(pl.Series([label]))[0]
 
 
+def test_each_part_of_a_state_is_found_in_any_spelling():
+    known = pl.DataFrame({"x": ["1.0", "1.1", "007"], "y": [True, False, True]}).to_struct()
+    wanted = pl.DataFrame(
+        {"x": ["1", "1.10", "007.0", "007"], "y": ["True", "false"] + ["true"] * 2}
+    )
+    cells = wanted.to_struct()
+    assert positions(cells, known).tolist() == [0, -1, -1, 2]
+    assert finder(known, cells.dtype)(cells).tolist() == [0, -1, -1, 2]
+
+
 def stochastic():
     table = pl.DataFrame(
         [
@@ -97,8 +107,9 @@ def test_states_in_any_container_and_a_model_in_another_process():
         assert model.act(form).to_list() == ["x", None]
     assert pickle.loads(pickle.dumps(model)).act(column).to_list() == ["x", None]
     assert model.act(pl.Series([datetime.timedelta(1)])).to_list() == [None]
-    with pytest.raises(tdoffline.DataError, match="Object"):
-        model.act(pl.Series([object()]))
+    for objects in (pl.Series([object()]), [object()]):
+        with pytest.raises(tdoffline.DataError, match=r"type [Oo]bject"):
+            model.act(objects)
 
 
 def test_likeliest_and_unknown():
