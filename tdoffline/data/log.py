@@ -12,13 +12,13 @@ from tdoffline.core.scene import Scene
 from tdoffline.core.threads import ordered_map
 from tdoffline.data import edges
 from tdoffline.data.columns import Chosen, known_names
-from tdoffline.data.episodes import completed
 from tdoffline.data.part import Part
 from tdoffline.data.remarks import Remarks
 from tdoffline.data.rows import Need, Rows
 from tdoffline.data.screening import Doubt, doubt_about, new_labels
 from tdoffline.data.sources import Data, open_tables
 from tdoffline.data.stream import WORKERS, Job, Stream
+from tdoffline.data.trajectories import completed
 
 __all__ = ["WORKERS", "Bins", "Log", "NoRows"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -66,6 +66,14 @@ class Order:
         """Whether each row but the first can come after the one before. Only times may tie."""
         later = step[1:] > step[:-1] if self.clock == "step" else step[1:] >= step[:-1]
         return np.asarray((episode[1:] == episode[:-1]) & later)
+
+    def refuse(self, rows: Rows, at: int, role: str, problem: str) -> NoReturn:
+        """Raise for one of `rows`, by its place in its file."""
+        part, row = self.parts[int(rows.part[at])], rows.row[at]
+        column, first_line = part.roles[role][0], part.table.first_line
+        line = f" (line {row + first_line:,})" if first_line else ""
+        problem = problem.format(column=column, step=f"{rows.step[at]:.15g}")
+        raise DataError(f"{part.table.name}, row {row + 1:,}{line}, column {column!r}: {problem}")
 
     @cached_property
     def holds(self) -> bool:

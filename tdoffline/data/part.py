@@ -15,12 +15,14 @@ from tdoffline.data import values
 from tdoffline.data.bins import Edges, binned, joined
 from tdoffline.data.blanks import missing, with_blanks_filled
 from tdoffline.data.columns import Chosen, Roles, find_roles, name_key, require
+from tdoffline.data.ends import FLAGS, flagged_ends
 from tdoffline.data.labels import BadLabels, Labels
 from tdoffline.data.metadata import COMPACTED, MODEL, TRANSITIONS
-from tdoffline.data.rows import TRUNCATED, UNFLAGGED, Need, Rows
+from tdoffline.data.rows import UNFLAGGED, Need, Rows
 from tdoffline.data.table import Batch, Table
 
-FLAGS = ("terminated", "truncated", "done")
+__all__ = ["FIRST_ROWS", "FLAGS", "Part"]
+
 FIRST_ROWS = 1 << 15
 
 _ENV_NAMES = ("env", "envid", "envidx", "envindex")
@@ -198,7 +200,7 @@ class Part:
         return ids
 
     def _ends(self, batch: Batch, next_state: Ids) -> Codes:
-        end = self.flagged_ends(batch)
+        end = flagged_ends(batch, self.roles)
         if not self.has("terminated", "done"):
             end = np.where((end == 0) & self._may_end(batch, next_state), np.uint8(UNFLAGGED), end)
         if self.has("next_state") and next_state.min() < 0:
@@ -207,21 +209,6 @@ class Part:
                 if (bad := lost & missing(self.labelled(batch.frame[column]))).any():
                     problem = "the next state is missing, but the episode goes on. Fill it in."
                     batch.refuse(bad, column, problem)
-        return end
-
-    def flagged_ends(self, batch: Batch) -> Codes:
-        """TERMINATED, TRUNCATED or 0, as far as the flags in `batch` say."""
-        read = (role for role in FLAGS if self.has(role) and self.roles[role][0] in batch.frame)
-        flag = {role: values.flags(batch, self.roles[role][0]) for role in read}
-        if "done" in flag:
-            if "terminated" in flag:
-                flag.setdefault("truncated", flag["done"])
-            else:
-                flag["terminated"] = flag["done"] & ~flag.get("truncated", np.False_)
-        terminated = flag.get("terminated", np.zeros(len(batch.frame), np.bool_))
-        end = terminated.view(np.uint8)
-        if "truncated" in flag:
-            end = end | (flag["truncated"] > terminated).view(np.uint8) * np.uint8(TRUNCATED)
         return end
 
     def _may_end(self, batch: Batch, next_state: Ids) -> Flags:
@@ -238,6 +225,8 @@ class Part:
         if self.is_ours or not self.has("next_action"):
             return not self.is_ours
         return any(
-            (missing(self.cells(batch, "next_action")) > (self.flagged_ends(batch) > 0)).any()
+            (
+                missing(self.cells(batch, "next_action")) > (flagged_ends(batch, self.roles) > 0)
+            ).any()
             for batch in self.batches("next_action", *FLAGS)
         )

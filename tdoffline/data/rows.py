@@ -17,6 +17,7 @@ NO_REWARD = 16
 NO_ACTION = 32
 
 ENDED = TERMINATED | TRUNCATED
+BLANK = NO_REWARD | NO_ACTION
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,8 @@ class Rows(NamedTuple):
     @staticmethod
     def joined(blocks: Sequence["Rows"]) -> "Rows":
         return Rows(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def following(column: Array) -> Array:
+    """Each row's successor's value. The last row has none, and keeps its own."""
+    return np.concatenate([column[1:], column[-1:]])

@@ -156,7 +156,7 @@ def test_without_flags_the_final_observation_is_terminal(tmp_path, rows):
 )
 def test_any_other_blank_is_refused_by_row(tmp_path, rows, place):
     (path := tmp_path / "log.csv").write_text("episode,state,action,reward\n" + rows)
-    with pytest.raises(DataError, match=place):
+    with pytest.raises(DataError, match=place.replace(",", r" \(line .\),")):
         learn(path)
 
 

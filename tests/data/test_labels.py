@@ -119,7 +119,7 @@ def test_a_bad_label_is_refused_by_column(state, message):
 @pytest.mark.parametrize("as_label", [lambda c: -c, lambda c: c.cast(pl.String), pl.concat_list])
 @pytest.mark.parametrize("role", ["state", "action"])
 def test_too_many_labels_are_refused(monkeypatch, as_label, role):
-    monkeypatch.setattr(labels, "MOST_LABELS", 50)
+    monkeypatch.setattr(labels.base, "MOST_LABELS", 50)
     frame = pl.select(n=pl.int_range(120) // 2, state=0, action=0, reward=0)
     frame = frame.with_columns(as_label(pl.col("n")).alias(role)).with_columns(next_state="state")
     with pytest.raises(DataError, match=f"column '{role}': more than 50 distinct"):
