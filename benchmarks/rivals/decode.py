@@ -1,10 +1,10 @@
-"""The floor: decode the five columns that Q-learning needs, and do nothing with them."""
+"""The floor: decode the columns that Q-learning needs, and do nothing with them."""
 
 import sys
 
 import polars as pl
 
-columns = pl.scan_parquet(sys.argv[1]).select(
-    "state", "action", "reward", "next_state", "terminated"
-)
+scan = pl.scan_csv if sys.argv[1].endswith(".csv") else pl.scan_parquet
+unused = "episode", "step", "next_action", "truncated", "action_prob"
+columns = scan(sys.argv[1]).drop(unused, strict=False)
 print(sum(len(frame) for frame in columns.collect_batches()))
