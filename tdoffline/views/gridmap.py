@@ -1,17 +1,19 @@
-"""A grid's model as one picture: color for the values, and arrows for the policy."""
+"""A grid as one picture: color for the values, arrows for the policy, and lines for paths."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from tdoffline.core.arrays import Floats
+from tdoffline.core.arrays import Array, Floats
 from tdoffline.core.model import Model
 from tdoffline.core.scene import Scene
 from tdoffline.envs.grids import LEGEND, MOVES
 from tdoffline.views.figures import INK, ORANGE, WIDTH, blank
+from tdoffline.views.panels import GridMap
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -20,6 +22,15 @@ _MOST_ARROWS = 48
 _FAINTEST = 0.25  # Of the likeliest action's probability. Smaller arrows are only clutter.
 _SHADES = ("#F4F9FD", "#BBD9EF", "#62A6D8")  # Light enough for dark text on every one.
 _OUTLINES = {"#": ORANGE, "C": "#C0392B", "H": "#C0392B", "T": "#12805C", "S": "#7A4FB5", "W": INK}
+_LEGEND: dict[str, Any] = {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, 0),
+    "ncols": 5,
+    "columnspacing": 1,
+    "frameon": False,
+    "fontsize": 9,
+    "handlelength": 0.9,
+}
 _ARROW: dict[str, Any] = {
     **dict.fromkeys(("angles", "scale_units", "units"), "xy"),  # Everything is measured in cells.
     "scale": 1,
@@ -45,47 +56,73 @@ def has_arrows(model: Model) -> bool:
 
 
 def grid_map(title: str, model: Model) -> "Figure":
-    """For a model that `is_on_grid`. A longer arrow is a likelier action."""
+    """For a model that `is_on_grid`."""
     scene = model.scene or Scene("")
     height, width = len(scene.grid), len(scene.grid[0])
     side = max(height, width)
     cell = min(0.78, (3.9 if side <= 8 else 7.0) / side)
     figure, axes = blank(title, max(height * cell + 0.8, 1.9), max(width * cell + 0.9, WIDTH))
-    states = model.by_state()
-    values = np.full((height, width), np.nan)
-    values.flat[states["state"].to_numpy()] = states["value"].to_numpy()
+    draw_grid(axes, GridMap(title, scene, model), cell)
+    if model.table["q" if model.has_actions else "value"].count():
+        scale = figure.colorbar(axes.collections[0], ax=axes, shrink=0.8, pad=0.03, aspect=24)
+        scale.ax.spines[:].set_visible(False)
+        scale.ax.tick_params(labelsize=8.5, length=0)
+    return figure
 
-    _shade(figure, axes, values)
-    numbered = side <= _MOST_NUMBERS
-    moves = _moves(model, scene) if has_arrows(model) else pl.DataFrame()
-    if side <= _MOST_ARROWS:
-        _outline(axes, scene)
+
+def draw_grid(axes: "Axes", panel: GridMap, cell: float) -> None:
+    """`cell` is about the side of a cell in inches. A longer arrow is a likelier action."""
+    scene, model = panel.scene, panel.model
+    height, width = len(scene.grid), len(scene.grid[0])
+    values, moves = np.full((height, width), np.nan), pl.DataFrame()
+    numbered, detailed = max(height, width) <= _MOST_NUMBERS, max(height, width) <= _MOST_ARROWS
+    if model:
+        states = model.by_state()
+        values.flat[states["state"].to_numpy()] = states["value"].to_numpy()
+        moves = _moves(model, scene) if panel.arrows and model.has_actions and detailed else moves
+    _shade(axes, values)
+    handles = [*_routes(axes, panel), *(_outline(axes, scene) if detailed else [])]
     if len(moves):
         _arrows(axes, moves, cell, numbered)
     if numbered:
         _numbers(axes, values, size=min(10.0, 19 * cell), drop=0.31 * bool(len(moves)))
+    if handles:
+        axes.legend(handles=handles, **_LEGEND)
     axes.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     axes.set_axis_off()
-    return figure
 
 
-def _shade(figure: "Figure", axes: "Axes", values: Floats) -> None:
+def _shade(axes: "Axes", values: Floats) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
     shades = LinearSegmentedColormap.from_list("values", _SHADES).with_extremes(bad="#E3E5E8")
     small = max(values.shape) <= _MOST_NUMBERS
     edges = "white" if small else "none"
-    mesh = axes.pcolormesh(values, cmap=shades, edgecolors=edges, lw=1, rasterized=not small)
-    if np.isfinite(values).any():
-        scale = figure.colorbar(mesh, ax=axes, shrink=0.8, pad=0.03, aspect=24)
-        scale.ax.spines[:].set_visible(False)
-        scale.ax.tick_params(labelsize=8.5, length=0)
+    axes.pcolormesh(values, cmap=shades, edgecolors=edges, lw=1, rasterized=not small)
 
 
-def _outline(axes: "Axes", scene: Scene) -> None:
+def _routes(axes: "Axes", panel: GridMap) -> list["Artist"]:
+    """The trail is jittered and the paths are set apart, so that none hides another."""
+
+    def centers(states: Array) -> Floats:
+        return np.array(np.divmod(states, len(panel.scene.grid[0]))[::-1]) + 0.5
+
+    if panel.trail is not None:
+        jitter = np.random.default_rng(0).normal(0, 0.09, (2, len(panel.trail)))
+        axes.plot(*(centers(panel.trail) + jitter), linewidth=0.3, alpha=0.6)
+    lines: list[Artist] = []
+    for at, (name, path) in enumerate(panel.paths.items()):
+        apart = 0.16 * (at - (len(panel.paths) - 1) / 2)
+        lines += axes.plot(*(centers(path) + apart), "-o", label=name, linewidth=2, markersize=3)
+    return lines
+
+
+def _outline(axes: "Axes", scene: Scene) -> list["Artist"]:
+    """Returns a sample of each kind of cell, for the legend."""
     from matplotlib.patches import Patch, Rectangle
 
-    cells, kinds = "".join(scene.grid), []
+    cells = "".join(scene.grid)
+    kinds: list[Artist] = []
     for kind, color in _OUTLINES.items():
         look: dict[str, Any] = {
             "edgecolor": color,
@@ -97,9 +134,7 @@ def _outline(axes: "Axes", scene: Scene) -> None:
             axes.add_artist(Rectangle((x + 0.04, y + 0.04), 0.92, 0.92, **look))
         if kind in cells:
             kinds.append(Patch(label=LEGEND[kind], **look))
-    if kinds:
-        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
-        axes.legend(handles=kinds, frameon=False, fontsize=9, handlelength=0.9, **place)
+    return kinds
 
 
 def _moves(model: Model, scene: Scene) -> pl.DataFrame:
