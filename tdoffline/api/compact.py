@@ -1,5 +1,6 @@
 """`compact`: fold a log into weighted rows."""
 
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,11 +10,11 @@ import polars as pl
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import Result
 from tdoffline.data.columns import Chosen
-from tdoffline.data.log import Log
+from tdoffline.data.log import Bins, Log
 from tdoffline.data.metadata import COMPACTED, footer
 from tdoffline.data.output import Output, PathLike
 from tdoffline.data.sources import Data
-from tdoffline.pipeline.compaction import compacted
+from tdoffline.pipeline.compaction import compacted, edges_for_result
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -55,6 +56,7 @@ def compact(
     *,
     gamma: float | None = None,
     columns: Chosen | None = None,
+    bins: Bins | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
 ) -> Compacted:
@@ -62,7 +64,7 @@ def compact(
 
     The file records `gamma`, or else the one that the log's files record.
     """
-    log = Log(data, columns)
+    log = Log(data, columns, bins)
     recorded = any(part.table.metadata.get("gamma") is not None for part in log.parts)
     gamma = log.gamma(gamma) if recorded or gamma is not None else None
     target = None
@@ -83,8 +85,17 @@ def compact(
         rows_left_out=log.rows_left_out,
         gamma=gamma,
         command=command,
-        notes=(*log.notes, *_advice(table)),
+        notes=(*log.notes, *_bins_note(log), *_advice(table)),
     )
+
+
+def _bins_note(log: Log) -> list[str]:
+    options = shlex.join(
+        word
+        for name, edges in edges_for_result(log).items()
+        for word in ("--bins", f"{name}={','.join(map(str, edges)) or 1}")
+    )
+    return [f"One value stands for each bin. Read the result with {options}"] if options else []
 
 
 def _advice(table: pl.DataFrame) -> list[str]:

@@ -11,6 +11,7 @@ from tdoffline.cli import options
 @options.data
 @click.option("--gamma", type=float, help="The discount to record. Default: the log's, if any.")
 @options.columns
+@options.bins
 @options.output("The Parquet file to write.", required=True)
 @options.overwrite
 @options.as_json

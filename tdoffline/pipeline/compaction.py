@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from tdoffline.core.errors import DataError
+from tdoffline.data.bins import Edges
 from tdoffline.data.log import Log
 from tdoffline.data.part import Part
 from tdoffline.data.rows import TERMINATED, TRUNCATED, UNFLAGGED, Need, Rows
-from tdoffline.data.screening import doubt_about
 from tdoffline.pipeline.sums import labelled
 
 _KEYS = ["state", "action", "reward", "next_state", "next_action", "end"]
@@ -23,25 +23,53 @@ class _Flagged(Part):
 def compacted(log: Log) -> pl.DataFrame:
     """Each distinct row once, in the order of its labels, with the `weight` of all its copies."""
     actions = any(part.has("action") for part in log.parts)
-    _refuse_continuous(log)
-    log.parts = [_Flagged(p.table, p.roles) for p in log.parts]
+    log.parts = [_Flagged(p.table, p.roles, p.bins, p.cut_as) for p in log.parts]
     groups = _grouped(log, Need(actions, next_actions=actions))
     rows = Rows(**{column.name: column.to_numpy() for column in groups})
-    table = pl.DataFrame({**labelled(rows, log.states, log.actions), "reward": rows.reward})
+    labels = labelled(rows, log.states, log.actions)
+    for role, cells in labels.items() if log.bins else []:
+        labels[role] = _unbinned(cells, _prefix(log, role.removeprefix("next_")), log.bins)
+    table = pl.DataFrame({**labels, "reward": rows.reward})
     table = _with_ends(table.select(key for key in _KEYS if key in table), rows, log)
     whole = (rows.weight % 1 == 0).all() and rows.weight.sum() < 2**53
     weight = pl.Series("weight", rows.weight).cast(pl.Int64 if whole else pl.Float64)
     return table.with_columns(weight).sort(table.columns, nulls_last=True)
 
 
-def _refuse_continuous(log: Log) -> None:
-    """Bin numbers in a file would be taken for values, and cut again beside a raw log."""
+def edges_for_result(log: Log) -> dict[str, list[float]]:
+    """The log's bins, under the names that their columns have in the weighted rows."""
+    renamed = {}
     for role in filter(log.has, ("state", "action")):
-        if (doubt := doubt_about(log.parts, role)) and doubt.kind.startswith("continuous"):
-            raise DataError(
-                f"{log.name}: the {role} is continuous, so its rows cannot be merged. Round it "
-                "first, or use `tdoffline learn --cache DIR` with the edges of its --bins."
-            )
+        for column in log.columns[role]:
+            own = role if _prefix(log, role) else f"{role}.{column}"
+            for name, edges in log.bins.items():
+                if name == column or name.startswith((f"{column}.", f"{column}[")):
+                    renamed[own + name.removeprefix(column)] = edges
+    return renamed
+
+
+def _prefix(log: Log, role: str) -> str:
+    """What the names in `log.bins` begin with. Several columns each go by their own name."""
+    first, *others = log.columns[role]
+    return "" if others else first
+
+
+def _unbinned(cells: pl.Series, name: str, bins: Edges) -> pl.Series:
+    """A value within each bin, so that the same edges cut these rows as they cut raw ones."""
+    if name in bins:
+        lowest = min(bins[name], default=0.0)
+        values = pl.Series(cells.name, [lowest - max(1.0, abs(lowest)), *bins[name]], pl.Float64)
+        return values.gather(cells.cast(pl.UInt32))
+    if isinstance(cells.dtype, pl.Struct):
+        lead = f"{name}." if name else ""
+        whole = pl.struct(_unbinned(f, lead + f.name, bins) for f in cells.struct.unnest())
+    elif any(key.startswith(f"{name}[") for key in bins):
+        places = range(int(cells.list.len().fill_null(0).to_numpy().max()))
+        items = (_unbinned(cells.list.get(at), f"{name}[{at}]", bins) for at in places)
+        whole = pl.concat_list(items)
+    else:
+        return cells
+    return pl.select(pl.when(cells.is_not_null()).then(whole)).to_series().alias(cells.name)
 
 
 def _grouped(log: Log, need: Need) -> pl.DataFrame:

@@ -125,7 +125,9 @@ class Predictions:
 
 def _state_columns(table: Table, states: States, chosen: Chosen) -> dict[str, str]:
     """For each of the model's state columns, the table's: as `chosen`, or named alike."""
-    names, wanted = list(table.schema), states.columns
+    names = list(table.schema)
+    apart = "," in str(chosen.get("state")) if chosen else states.are_apart(names)
+    wanted = states.fields if apart and states.fields else states.columns
     if not chosen and set(map(name_key, wanted)) <= set(map(name_key, names)):
         chosen = {"state": wanted}
     roles = find_roles(table.name, names, chosen, ["state"])

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,9 @@ class States:
         self._dtype = labels.dtype
         self._compound = labels.dtype.is_nested()
         self.bins = model.bins
+        # `compact` makes one struct of several columns, which other tables still have apart.
+        packed = len(self.columns) == 1 and isinstance(labels.dtype, pl.Struct)
+        self.fields = labels.struct.fields if packed else []
         self._finders: dict[pl.DataType, Finder] = {}
         sample = labels.head(1)
         parts = sample.struct.unnest() if len(self.columns) > 1 else [sample]
@@ -53,8 +56,15 @@ class States:
             return self._compound and not all(isinstance(x, (*_SEQUENCES, Mapping)) for x in given)
         return not (isinstance(given, Iterable) or _is_frame(given))
 
+    def are_apart(self, columns: Collection[str]) -> bool:
+        """Whether `columns` have the fields of the model's one state column, and not that."""
+        whole = self.columns[0] in columns and self.columns[0] not in self.fields
+        return bool(self.fields) and not whole and set(self.fields) <= set(columns)
+
     def find_rows(self, frame: pl.DataFrame) -> Array:
         """The position of each row's state."""
+        if self.are_apart(frame.columns):
+            frame = frame[self.fields].to_struct(self.columns[0]).to_frame()
         cells = state_labels(frame, {"state": self.columns}, self.bins)
         if cells.dtype not in self._finders:
             self._finders[cells.dtype] = finder(self.labels, cells.dtype)

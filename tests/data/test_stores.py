@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from pyarrow import fs
 
-from tdoffline import collect, learn
+from tdoffline import collect, learn, predict
 from tdoffline.api.provenance import command_line
 from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.data.models import read_model
@@ -158,6 +158,33 @@ def test_outputs_models_and_policies(prefix):
         learn(LOG, output=log.path)
     with pytest.raises(TdofflineError, match="not a file"):
         learn(LOG, output=prefix, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
+def test_predict_from_a_store_to_a_store(name, upload, prefix, tmp_path):
+    model = learn(LOG, output=f"{prefix}/model.parquet")
+    folder = upload(FORMS["hive"](LOG, tmp_path))
+    found = predict(f"{prefix}/model.parquet", folder, output=f"{prefix}/{name}")
+    local = predict(model, tmp_path / folder.rpartition("/")[2], output=tmp_path / name)
+    assert (found.to_dict()["path"], found.rows, found.unknown) == (f"{prefix}/{name}", 4, 0)
+    assert found.to_polars().equals(local.to_polars())
+    with pytest.raises(TdofflineError, match="also an input"):
+        predict(model, found.path, output=found.path, prefix="new_", overwrite=True)
+
+
+def test_the_cache_follows_a_prefix(server, prefix, tmp_path):
+    def check(rows):
+        found = learn(prefix, cache=tmp_path)
+        assert found.rows == rows
+        assert found.table["q"].to_list() == pytest.approx(learn(prefix).table["q"].to_list())
+
+    for day in (1, 2):
+        collect(steps=500, seed=day, output=f"{prefix}/day={day}/log.parquet")
+        check(500 * day)
+    collect(steps=300, output=f"{prefix}/day=1/log.parquet", overwrite=True)
+    check(800)
+    server.delete_file(f"{prefix.removeprefix('s3://')}/day=2/log.parquet")
+    check(300)
 
 
 def test_a_failed_write_leaves_the_earlier_object(prefix):

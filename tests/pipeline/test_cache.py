@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tdoffline
 from tdoffline.data import sources
+from tests.data.test_vector import LAYOUTS, vector_log
 from tests.pipeline.logs import ONE_STEP, SHAPES, assert_same, random_log, write, write_days
 
 
@@ -49,6 +50,15 @@ def test_each_day_equals_a_run_from_nothing(logs, shape):
     check(logs, algo="td0")
     (logs / "day-1.parquet").unlink()
     check(logs, algo="sarsa")
+
+
+@pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP"])
+@pytest.mark.parametrize("layout", ["in turns", "episodes counted per copy", "unique episodes"])
+def test_each_day_of_a_vector_environment(logs, layout, mode):
+    log = vector_log("lake", mode)
+    for _ in write_days(LAYOUTS[layout](log), logs, 3):
+        found = check(logs, algo="sarsa")
+    assert found.rows_left_out == check(logs).rows_left_out == log["reset"].sum()
 
 
 @settings(max_examples=12)

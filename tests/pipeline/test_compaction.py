@@ -1,8 +1,11 @@
+import json
 import re
+import shlex
 from collections import Counter
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -95,10 +98,48 @@ def test_states_of_several_columns_mix_with_raw_ones(tmp_path):
     assert_same(tdoffline.learn([old, raw], **options), expected, OF_THE_FILE)
 
 
-def test_continuous_states_are_refused():
-    log = random_log(1).with_columns(pl.col("state", "next_state") + pl.col("reward"))
-    with pytest.raises(tdoffline.DataError, match="cannot be merged"):
-        tdoffline.compact(log)
+def continuous_log(pack):
+    """The first part of the state is continuous, and a row that terminates has no next state."""
+    log = coarse_log(1)
+    noise = pl.Series(np.random.default_rng(0).random(len(log)))
+
+    def state(name):
+        return pack((pl.col(name) // 2 + noise).alias("x"), (pl.col(name) % 2).alias("y"))
+
+    following = pl.when(~pl.col("terminated")).then(state("next_state"))
+    return log.with_columns(state=state("state"), next_state=following)
+
+
+@pytest.mark.parametrize(
+    ("pack", "name"),
+    [(lambda x, y: x, "state"), (pl.struct, "state.x"), (pl.concat_list, "state[0]")],
+)
+def test_binned_rows_are_cut_as_raw_ones_are(pack, name, tmp_path):
+    raw, options = continuous_log(pack), {"bins": {name: [1.0, 2.0]}}
+    with pytest.raises(tdoffline.DataError, match="--bins"):
+        tdoffline.compact(raw)
+    once = compact(raw, tmp_path / "once.parquet", **options)
+    twice = compact(once, tmp_path / "twice.parquet", **options)
+    assert_frame_equal(pl.read_parquet(once), pl.read_parquet(twice))
+    expected = tdoffline.learn([raw, raw], algo="sarsa", **options)
+    assert_same(tdoffline.learn([once, raw], algo="sarsa", **options), expected, OF_THE_FILE)
+
+
+def test_a_model_from_weighted_rows_applies_to_the_columns_of_the_log(cli):
+    log = continuous_log(pl.struct).unnest("state")
+    following = pl.col("next_state").struct.rename_fields(["next_x", "next_y"])
+    log.with_columns(following).unnest("next_state").write_parquet("log.parquet")
+    options = ["--column", "state=x,y", "--bins", "x=3"]
+    said = cli("compact", "log.parquet", *options, "-o", "small.parquet", "--json").stdout
+    advice = json.loads(said)["notes"][-1].partition(" with ")[2]
+    cli("learn", "small.parquet", *shlex.split(advice), "-o", "model.parquet")
+    model = tdoffline.learn("log.parquet", columns={"state": "x,y"}, bins={"x": 3})
+    expected = pytest.approx(model.value_of(log).to_list())
+    assert tdoffline.load("model.parquet").value_of(log).to_list() == expected
+    renamed = log.rename({"x": "u", "y": "v"})
+    for table, columns in ((log, None), (renamed, {"state": "u,v"})):
+        found = tdoffline.predict("model.parquet", table, columns=columns).to_polars()
+        assert found["policy_value"].to_list() == expected
 
 
 def test_the_command_keeps_gamma_the_scene_and_cuts(cli):

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import tdoffline
 from tdoffline.pipeline import workers
+from tests.data.test_vector import LAYOUTS, vector_log
 from tests.pipeline.logs import assert_same, random_log, write, write_days
 
 distributed = pytest.importorskip("distributed")
@@ -45,6 +46,17 @@ def test_the_result_is_the_local_one(tmp_path, address, shape, algo, suffix):
     list(write_days(random_log(1, shape), tmp_path, 4, suffix))
     found = tdoffline.learn(tmp_path, algo=algo, cluster=address)
     assert_same(found, tdoffline.learn(tmp_path, algo=algo))
+
+
+@pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP"])
+@pytest.mark.parametrize("layout", ["in turns", "unique episodes"])
+def test_a_vector_environment_gives_the_local_result(tmp_path, address, layout, mode):
+    log = vector_log("lake", mode)
+    list(write_days(LAYOUTS[layout](log), tmp_path, 7))
+    for algo in ("q-learning", "sarsa"):
+        found = tdoffline.learn(tmp_path, algo=algo, cluster=address)
+        assert_same(found, tdoffline.learn(tmp_path, algo=algo))
+        assert found.rows_left_out == log["reset"].sum()
 
 
 def test_labels_get_the_type_of_the_whole_log(tmp_path, address):
