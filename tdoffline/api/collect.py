@@ -1,9 +1,10 @@
 """`collect`: follow a policy in an environment, and write the transitions."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from tdoffline.api.provenance import command_line
 from tdoffline.api.results import Result
 from tdoffline.core.files import Scratch
 from tdoffline.data.output import Output, PathLike
+from tdoffline.data.sources import open_table
 from tdoffline.envs.catalog import open_environment
 from tdoffline.envs.options import Options, spelled
 from tdoffline.pipeline.shards import Shard, shards_in, write_shards
@@ -21,6 +23,8 @@ from tdoffline.pipeline.shards import Shard, shards_in, write_shards
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import RenderableType
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +41,7 @@ class Dataset(Result):
     mean_reward: float
     command: str
     notes: tuple[str, ...]
+    files: tuple[Path, ...] = field(repr=False)
     scratch: Scratch | None = field(repr=False)
 
     def __fspath__(self) -> str:
@@ -45,19 +50,26 @@ class Dataset(Result):
     __str__ = __fspath__
 
     def to_polars(self) -> pl.DataFrame:
-        return pl.read_parquet(self.path, glob=False)
+        return self._read(pl.LazyFrame.collect)
 
     def plot(self) -> "Figure":
         """How often each state and action was logged, as a matplotlib figure."""
         from tdoffline.views.charts import pairs_chart
 
-        pairs = pl.scan_parquet(self.path, glob=False).group_by("state", "action").len("visits")
-        return pairs_chart(pairs.collect(engine="streaming"))
+        def pairs(rows: pl.LazyFrame) -> pl.DataFrame:
+            return rows.group_by("state", "action").len("visits").collect(engine="streaming")
+
+        return pairs_chart(self._read(pairs))
+
+    def _read(self, use: Callable[[pl.LazyFrame], T]) -> T:
+        """The frame of an object in a store can be read only while its table is alive."""
+        tables = [open_table(file) for file in self.files]
+        return use(pl.concat(table.frame.drop(table.partition) for table in tables))
 
     def _repr_html_(self) -> str:
         from tdoffline.views.markup import as_html, preview
 
-        return as_html(self.__rich__(), preview(pl.scan_parquet(self.path, glob=False)))
+        return as_html(self.__rich__(), self._read(preview))
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.dataset import dataset_view
@@ -120,7 +132,7 @@ def collect(
     )
     tally = write_shards(world, behavior.probability, command, files, cluster)
     return Dataset(
-        path=files[0].output.path.parent if sharded else target.path,
+        path=_folder_of(files[0].output) if sharded else target.path,
         env=world.scene.name,
         policy=behavior.name,
         gamma=world.gamma,
@@ -130,5 +142,10 @@ def collect(
         mean_reward=tally.reward / tally.rows,
         command=command,
         notes=(*world.notes, *behavior.notes),
+        files=tuple(file.output.path for file in files),
         scratch=scratch,
     )
+
+
+def _folder_of(file: Output) -> Path:
+    return file.store.path(file.key.rpartition("/")[0]) if file.store else file.path.parent

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tdoffline.core.errors import DataError, UsageError, check_at_least, check_fraction
+from tdoffline.data.stores import local_path, redacted
 from tdoffline.envs import builtin, gym
 from tdoffline.envs.environment import Environment
 from tdoffline.envs.grids import Grid, GridRules, read_map
@@ -49,12 +50,11 @@ def _build(env: Any, options: Options) -> Environment:
         return call_with(BUILT_IN[env], options, env)
     if hasattr(env, "observation_space"):
         return call_with(lambda: gym.adapt(env), options, "An environment that is already made")
-    if isinstance(env, str | os.PathLike):
-        path = Path(env).expanduser()
-        if _GYMNASIUM_ID.fullmatch(str(env)) and not path.is_file():
-            return gym.adapt(gym.make(str(env), options))
+    if isinstance(env, str | os.PathLike) and (path := local_path(name := os.fspath(env))):
+        if _GYMNASIUM_ID.fullmatch(name) and not path.is_file():
+            return gym.adapt(gym.make(name, options))
         if not path.is_file():
-            raise _not_found(str(env))
+            raise _not_found(redacted(name))
         if path.suffix.lower() in _MAP_SUFFIXES:
             rules = call_with(GridRules, options, "A map")
             return Grid(read_map(path), rules).environment(path.name, gamma=0.9)

@@ -112,6 +112,21 @@ def test_a_log_without_an_output_lasts_as_long_as_its_result():
     assert not path.exists()
 
 
+@pytest.mark.parametrize("shards", [None, 3])
+def test_the_result_reads_what_was_written(tmp_path, shards):
+    made = tdoffline.collect(steps=90, shards=shards, output=f"file://{tmp_path}/day=1/log[0]")
+    assert made.to_polars().columns == COLUMNS.split()
+    assert made.to_polars()["reward"].sum() == pytest.approx(90 * made.mean_reward)
+    assert made.plot().axes
+    assert "action_prob" in made._repr_html_()
+
+
+def test_an_address_is_shown_without_its_password(cli):
+    shown = cli("collect", "--env", "nostore://me:secret@bucket/mdp.csv", status=1).output
+    assert "nostore://bucket/mdp.csv" in shown
+    assert "secret" not in shown
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
