@@ -27,7 +27,6 @@ from tdoffline.acting.sampling import (
     sample_start,
 )
 from tdoffline.core.arrays import Floats, Longs
-from tdoffline.core.errors import UsageError, check_fraction
 from tdoffline.core.hints import unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.envs.environment import Environment
@@ -47,21 +46,6 @@ class Student(NamedTuple):
     decay: float
     visits: Longs
     tries: Longs
-
-
-def exploration(epsilon: float | str) -> StepSize:
-    """Epsilon from a constant, `1/n` or `1/n^0.5`: a step size's forms, and also 0."""
-    try:
-        constant = float(epsilon)
-    except ValueError:
-        try:
-            return StepSize.parse(epsilon)
-        except UsageError:
-            raise UsageError(
-                f"epsilon must be between 0 and 1, or decay as 1/n or 1/n^0.5, not {epsilon!r}."
-            ) from None
-    check_fraction("epsilon", constant)
-    return StepSize(constant, 0.0)
 
 
 def student(env: Environment, settings: Settings, acts: StepSize | Floats) -> Agent[Student]:

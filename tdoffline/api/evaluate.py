@@ -199,6 +199,11 @@ class _Judge:
 
     def _without_new_data(self, policy: Policy, origin: Origin) -> Assessment:
         rows, learned_from = self.known.sample.rows, origin.fingerprint.rows
+        if origin.command == "online":
+            return Assessment(
+                reason="The model was learned online from steps that may be in this log, which "
+                "would flatter it. Collect a log with another --seed, or use `tdoffline solve`."
+            )
         if abs(math.log(rows / learned_from)) <= math.log(_SIMILAR_SIZE):
             return cross_fit(self.known, policy, _procedure(origin), self.question, self.seed)
         return Assessment(

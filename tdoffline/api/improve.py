@@ -9,7 +9,6 @@ import polars as pl
 from tdoffline.api.origin import Origin
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import ModelResult
-from tdoffline.core.model import Model
 from tdoffline.data.columns import Chosen
 from tdoffline.data.fingerprint import Fingerprint
 from tdoffline.data.log import Bins, Log
@@ -40,13 +39,6 @@ class Improved(ModelResult, Assessment):
     states_changed: int
     origin: Origin = field(repr=False)
     departures: pl.DataFrame = field(repr=False)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        write_model(self._stored(), model_output(path, overwrite=overwrite))
-
-    def _stored(self) -> Model:
-        """The departures are as long as the table, which is too long for a file's footer."""
-        return dataclasses.replace(self, departures=None)  # type: ignore[arg-type]
 
     def __rich__(self) -> "RenderableType":
         from tdoffline.views.decisions import improvement_view
@@ -127,5 +119,5 @@ def improve(
         **vars(worth),
     )
     if model_file:
-        write_model(improved._stored(), model_file)
+        write_model(improved, model_file)
     return improved

@@ -1,45 +1,42 @@
 """`online`: learn while acting, to compare with learning from a log."""
 
 import collections
-import dataclasses
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from tdoffline.acting.control import Student, exploration, student
-from tdoffline.acting.endings import check_episodes_end
+from tdoffline.acting.control import student
 from tdoffline.acting.logs import write_log
-from tdoffline.acting.outcome import EpisodeTotals, Spell, learned_table
-from tdoffline.acting.policies import behavior_on
-from tdoffline.acting.rollouts import DEFAULT_STEPS, Budget, roll, with_progress
+from tdoffline.acting.outcome import Record, Spell, learned_table, notes_on_run, refuse_divergence
+from tdoffline.acting.plan import Conduct, budget_in, with_sure_ends
+from tdoffline.acting.rollouts import roll, with_progress
+from tdoffline.api.origin import Origin
 from tdoffline.api.provenance import command_line
 from tdoffline.api.results import ModelResult
-from tdoffline.core.arrays import Floats
 from tdoffline.core.errors import UsageError
+from tdoffline.data.fingerprint import Fingerprint
 from tdoffline.data.models import model_output, write_model
 from tdoffline.data.output import Output, PathLike
 from tdoffline.envs.catalog import open_environment
-from tdoffline.envs.environment import Environment
 from tdoffline.envs.options import Options, spelled
-from tdoffline.learning.learner import CUT_OFF
-from tdoffline.learning.methods import Method, Settings, StepSize, Target, method_named, tuning_of
-from tdoffline.views.panels import episode_curves
+from tdoffline.learning.history import POINTS
+from tdoffline.learning.methods import Settings, StepSize, Target, method_named, tuning_of
+from tdoffline.views.panels import episode_curves, outline
 from tdoffline.views.plots import plot_output, write_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_DEFAULT_EPISODES = 500
-_DEFAULT_EPSILON = 0.1
-# A policy that is still learning can lose its way for longer than anyone would wait.
-_LONGEST_EPISODE = 100_000
-
 
 @dataclass(frozen=True, kw_only=True)
 class Practiced(ModelResult):
-    """A model learned online. `early` and `late` are the first and last tenth of its episodes."""
+    """A model learned online. `early` and `late` are the first and last tenth of its episodes.
+
+    `history` has a row per episode: `episode, steps, reward, terminated`. `curve` is its outline,
+    which the model's file keeps.
+    """
 
     env: str
     description: str
@@ -49,21 +46,18 @@ class Practiced(ModelResult):
     reward_per_step: float
     early: Spell
     late: Spell
-    totals: InitVar[pl.DataFrame]
-
-    def __post_init__(self, totals: pl.DataFrame) -> None:
-        self.__dict__["_totals"] = totals  # Not a field, so that it stays out of the model's file.
-
-    @property
-    def history(self) -> pl.DataFrame:
-        """A row per episode: `episode, steps, reward, terminated`."""
-        return pl.DataFrame(self.__dict__["_totals"])
+    curve: list[dict[str, float]] = field(repr=False)
+    origin: Origin = field(repr=False)
+    history: pl.DataFrame = field(repr=False)
 
     def plot(self, kind: str = "values") -> "Figure":
         """As for any model, but the `curve` is each episode's reward and length."""
         from tdoffline.views.charts import curves_chart
 
         return curves_chart(episode_curves(self.history)) if kind == "curve" else super().plot(kind)
+
+    def _facts(self) -> dict[str, Any]:
+        return {k: fact for k, fact in super()._facts().items() if k not in ("origin", "curve")}
 
     def _headline(self) -> list[str]:
         lived = f"{self.steps:,} steps of {self.env}, gamma {self.gamma:g}."
@@ -112,15 +106,14 @@ def online(
     files = _Files.claim((output, log, history, plot), overwrite, inputs=[env, policy])
     world = open_environment(env, env_options, gamma, max_steps)
     settings = Settings(method, world.gamma, StepSize.parse(alpha), init=init, **tuning)
-    acts, how, notes = _behavior(world, method, policy, epsilon)
-    budget = _budget(world, steps, episodes, seed)
+    conduct = Conduct.of(world, method, policy, epsilon)
+    budget = budget_in(world, steps, episodes, seed)
     if plot and not world.has_episodes:
         raise UsageError(
             f"--plot draws episodes, and {world.scene.name} has none. Add --max-steps."
         )
     if budget.episodes:
-        check_episodes_end(world, world.uniform if isinstance(acts, StepSize) else acts)
-        world = dataclasses.replace(world, max_steps=world.max_steps or _LONGEST_EPISODE)
+        world = with_sure_ends(world, conduct)
     command = command_line(
         "online",
         env=env,
@@ -138,32 +131,36 @@ def online(
         seed=seed,
     )
 
-    agent, totals = student(world, settings, acts), EpisodeTotals()
-    stretches = totals.watching(with_progress(roll(world, agent, budget), "Learning", budget))
+    agent, record = student(world, settings, conduct.acts), Record()
+    stretches = record.watching(with_progress(roll(world, agent, budget), "Learning", budget))
     if files.log:
         write_log(world, stretches, files.log, command)
     else:
         collections.deque(stretches, maxlen=0)
-    lived = totals.table()
+    refuse_divergence(agent.mind, record.largest_return + abs(init))
+    lived = record.episodes()
     interrupted = budget.steps and len(lived) > 1 and not lived["terminated"][-1]
     whole = lived[:-1] if interrupted else lived
     tenth = max(1, len(whole) // 10)
+    chooses = agent.mind.improves or method.target == Target.GREEDY
     result = Practiced(
         table=learned_table(world, agent.mind),
         algo=algo,
         gamma=world.gamma,
         command=command,
         scene=world.scene,
-        notes=(*world.notes, *notes, *_notes(world, agent.mind, lived)),
+        notes=(*world.notes, *conduct.notes, *notes_on_run(world, agent.mind, lived)),
         env=world.scene.name,
-        description=f"{method.title}, online, {how}, alpha {settings.alpha}",
+        description=f"{method.title}, online, {conduct.name}, alpha {settings.alpha}",
         on_policy=method.target != Target.GREEDY,
         steps=int(agent.mind.tries.sum()),
         episodes=len(lived),
         reward_per_step=float(lived["reward"].sum()) / int(agent.mind.tries.sum()),
         early=Spell.of(whole.head(tenth)),
         late=Spell.of(whole.tail(tenth)),
-        totals=lived,
+        curve=outline(lived, POINTS).to_dicts() if len(lived) > 1 else [],
+        origin=Origin(Fingerprint.of(record.counts(world)), "online" if chooses else None, {}),
+        history=lived,
     )
     files.write(result)
     return result
@@ -200,48 +197,3 @@ class _Files:
         if self.plot:
             title = f"{result.env}: {result.description}"
             write_plot(title, episode_curves(result.history), self.plot)
-
-
-def _budget(world: Environment, steps: int | None, episodes: int | None, seed: int) -> Budget:
-    if steps is not None or episodes is not None:
-        return Budget(steps, episodes, seed)
-    if world.has_episodes:
-        return Budget(episodes=_DEFAULT_EPISODES, seed=seed)
-    return Budget(steps=DEFAULT_STEPS, seed=seed)
-
-
-def _behavior(
-    world: Environment, method: Method, policy: Any, epsilon: float | str | None
-) -> tuple[StepSize | Floats, str, tuple[str, ...]]:
-    """How the agent acts, that in words, and any notes on it."""
-    rate = exploration(epsilon) if epsilon is not None else None
-    if policy is None and method.actions:
-        rate = rate or StepSize(_DEFAULT_EPSILON, 0.0)
-        return rate, f"epsilon-greedy with epsilon {rate}", ()
-    if rate and (rate.power or policy is None):
-        raise UsageError(
-            "A fixed --policy needs a constant --epsilon."
-            if method.actions or policy is not None
-            else f"{method.title} learns no action values to be greedy on. Add --policy optimal."
-        )
-    fixed = behavior_on(
-        world, "uniform" if policy is None else policy, rate.scale if rate else None
-    )
-    return fixed.probability, f"keeping to the policy {fixed.name}", fixed.notes
-
-
-def _notes(world: Environment, mind: Student, lived: pl.DataFrame) -> list[str]:
-    notes = []
-    if not (mind.by_state or world.simulator) and (untried := int((mind.tries == 0).sum())):
-        notes.append(
-            f"{untried:,} of {world.mdp.pairs:,} state-action pairs were never tried, so nothing "
-            "was learned of them. A longer run, or a larger --epsilon or --init, explores more."
-        )
-    if lost := len(lived.filter(steps=_LONGEST_EPISODE, terminated=False)) * (len(lived) > 1):
-        notes.append(f"Episodes cut off after {_LONGEST_EPISODE:,} steps: {lost:,}.")
-    if unused := int(mind.learner.counters[CUT_OFF]):
-        notes.append(
-            f"Monte Carlo learned nothing from {unused:,} steps, whose returns were cut off. That "
-            "favors short episodes. Methods such as sarsa and td0 need no whole episodes."
-        )
-    return notes

@@ -23,6 +23,7 @@ class Origin:
     """`command` and `options` learn the policy again, from any log.
 
     `command` is None if rewards played no part in the policy, which no log can then flatter.
+    It is "online" for a model that chose its own steps, and so cannot be learned from a log.
     """
 
     fingerprint: Fingerprint

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.core.model import Model
 from tdoffline.core.scene import Scene
@@ -30,9 +32,10 @@ def _is_model(path: Path) -> bool:
 
 
 def describe(model: Model) -> dict[str, Any]:
-    """Everything about a model but its table, including the fields that a subclass adds."""
-    names = (f.name for f in dataclasses.fields(model) if f.name not in ("table", "details"))
-    return {**model.details, **{name: getattr(model, name) for name in names}}
+    """Everything about a model, with the fields that a subclass adds. No table fits a footer."""
+    facts = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+    facts = {**facts.pop("details"), **facts}
+    return {name: fact for name, fact in facts.items() if not isinstance(fact, pl.DataFrame)}
 
 
 def write_model(model: Model, output: Output) -> None:

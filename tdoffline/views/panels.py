@@ -46,11 +46,17 @@ class GridMap:
 Panel = Curves | GridMap
 
 
+def outline(history: pl.DataFrame, points: int) -> pl.DataFrame:
+    """The mean `episode, steps, reward` in at most `points` blocks of episodes."""
+    block = pl.int_range(pl.len()) // -(-len(history) // points)
+    return history.group_by(block=block, maintain_order=True).mean()["episode", "steps", "reward"]
+
+
 def episode_curves(history: pl.DataFrame) -> list[Panel]:
-    """The `reward` and the `steps` of each `episode`. A long run is averaged in blocks."""
-    block = -(-len(history) // _MOST_POINTS)
-    means = history.group_by(block=pl.col("episode") // block, maintain_order=True).mean()
+    """The `reward` and the `steps` of each `episode`, from a run's history or its `outline`."""
+    means = outline(history, _MOST_POINTS)
     x = means["episode"].to_numpy() + 1
+    block = round(2 * x[0] - 1)  # The first point is the middle of the episodes 1 to `block`.
     x_label = f"Episode (means of {block:,})" if block > 1 else "Episode"
     reward, steps = ({column: (x, means[column].to_numpy())} for column in ("reward", "steps"))
     return [

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tdoffline
 from tdoffline.data.models import read_model
 from tdoffline.learning.methods import METHODS
+from tdoffline.views.panels import episode_curves
 
 DATASETS = Path(__file__).parents[2] / "datasets"
 
@@ -162,6 +163,41 @@ def test_the_history_accounts_for_every_step(steps, max_steps):
     whole, rest = divmod(steps, max_steps)
     assert history["steps"].to_list() == [max_steps] * whole + [rest] * (rest > 0)
     assert (history["reward"] == -history["steps"]).all()
+
+
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        ("FrozenLake-v1", {"algo": "sarsa"}),
+        ("Blackjack-v1", {}),
+        ("max-bias", {}),
+        (DATASETS / "machine.csv", {"policy": "uniform", "steps": 500}),
+    ],
+)
+def test_a_model_is_not_scored_on_the_steps_that_it_lived_through(tmp_path, env, options):
+    model, own, other = (tmp_path / f"{name}.parquet" for name in ("model", "own", "other"))
+    tdoffline.online(env, output=model, log=own, **options)
+    declined = tdoffline.evaluate(own, policy=model)
+    assert (declined.overlap, declined.estimate) == ("found", None)
+    assert "another --seed" in declined.reason
+    tdoffline.online(env, log=other, seed=1, **options)
+    assert tdoffline.evaluate(other, policy=model).estimate is not None
+
+
+def test_the_file_keeps_an_outline_of_the_history(tmp_path):
+    lived = tdoffline.online("max-bias", episodes=1000, output=tmp_path / "m.parquet")
+    curve = pl.DataFrame(read_model(tmp_path / "m.parquet").details["curve"])
+    means = lived.history["reward"].to_numpy().reshape(200, 5).mean(axis=1)
+    assert curve["reward"].to_list() == pytest.approx(means)
+    assert episode_curves(curve)[0].x_label == "Episode (means of 5)"
+    assert not {"curve", "history", "origin"} & lived.to_dict().keys()
+
+
+def test_a_run_that_diverges_writes_no_model(cli):
+    traces = ["--algo", "sarsa-lambda", "--alpha", 1, "--lambda", 1]
+    run = cli("online", "--env", "cliff", "--steps", 3000, *traces, "-o", "m.parquet", status=1)
+    assert "diverged" in run.output
+    assert not any(Path().iterdir())
 
 
 def test_monte_carlo_says_what_it_could_not_use():
