@@ -19,6 +19,7 @@ Interval = tuple[float, float]
 _MOST_UNLOGGED = 0.5
 _MOST_ENDLESS = 0.1
 _LEAST_ROWS = 10
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,9 +106,16 @@ def _objection(fit: Fit) -> str | None:
         )
     if fit.never_ends > _MOST_ENDLESS or math.isnan(fit.estimate):
         return "In the log's counts the policy may go on for ever. Use a --gamma below 1."
-    if sample.returns.low == sample.returns.high:
+    low, high = sample.returns
+    beyond = max(low - fit.estimate, fit.estimate - high)
+    if sample.returns_are_given and beyond > _ROUNDING * (high - low):
         return (
-            f"Every return in the log is {sample.returns.low:g}, so it does not show what else "
+            f"The estimate lies outside --return-range {low:g} {high:g}. Give the range of a whole "
+            "episode's return, not of one reward, or leave it out."
+        )
+    if low == high:
+        return (
+            f"Every return in the log is {low:g}, so it does not show what else "
             "can happen. Give --return-range, or log more."
         )
     if (rows := fit.known.evidence.visits[fit.pair_visits > 0].sum()) < _LEAST_ROWS:

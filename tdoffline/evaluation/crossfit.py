@@ -4,6 +4,7 @@ A log flatters the policy that was learned from it. So the log is halved, the sa
 from each half, and the other half scores the result.
 """
 
+import collections
 import dataclasses
 from collections.abc import Callable
 from statistics import fmean
@@ -34,7 +35,8 @@ def cross_fit(
             )
             for teacher, judge in (halves, halves[::-1])
         ]
-    except DataError:  # The whole log was fine, so a half is empty, or shares no label.
+    except DataError:  # A half is empty or shares no label, unless the whole log is faulty too.
+        collections.deque(sample.steps(), maxlen=0)
         reason = "The log is too thin to learn from one half and score on the other. Log more."
         return Assessment(reason=reason, cross_fitted=True)
     merged = _mean(*scores)

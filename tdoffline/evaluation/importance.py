@@ -81,8 +81,9 @@ class Weighing:
     def _ratios(self, block: Steps) -> Floats:
         if self._candidate.policy is None:
             return np.ones(len(block.pair))
-        known = len(block.action_prob) > 0
-        logged = block.action_prob if known else self._candidate.behavior[block.pair]
+        known, logged = len(block.action_prob) > 0, self._candidate.behavior[block.pair]
+        if known:  # An action that was taken had a chance, even if that was rounded to 0.
+            logged = np.where(block.action_prob > 0, block.action_prob, logged)
         ratios = self._candidate.policy[block.pair] / logged
         self.is_behavior &= known and bool(np.abs(ratios - 1).max() < _SAME_PROBABILITY)
         return ratios

@@ -69,7 +69,7 @@ def margins(fit: Fit, level: float, *, gaps_by_chance: bool) -> Margins:
     `gaps_by_chance` says that the behavior policy is known to take the actions that this log
     lacks. They then count as noise, like one more row of their state, and not as the worst or best.
     """
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    z = -NormalDist().inv_cdf((1 - level) / 2)
     returns, targets = _extremes(fit)
     bounds, gaps = returns, 0.0
     if gaps_by_chance:

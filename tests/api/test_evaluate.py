@@ -116,6 +116,21 @@ def test_several_policies_make_one_table(cli, lake):
     assert all(text in shown for text in [*names, "95% interval", "Weighted doubly robust"])
 
 
+def test_a_probability_of_zero_is_replaced_by_the_logged_share():
+    log = LAKE.log(200, 0)
+    rounded, estimated = (
+        tdoffline.evaluate(data, policy="uniform", all_estimators=True).estimates
+        for data in (log.with_columns(action_prob=0.0), log.drop("action_prob"))
+    )
+    assert rounded == pytest.approx(estimated)
+
+
+def test_a_faulty_log_is_not_called_thin():
+    log = LAKE.log(200, 0).with_columns(action_prob=pl.when(pl.col("episode") != 3).then(0.5))
+    with pytest.raises(tdoffline.DataError, match="'action_prob': the value is missing"):
+        tdoffline.improve(log)
+
+
 def test_declining_is_not_a_failure(cli, cases):
     found = json.loads(
         cli("evaluate", cases / "ragged.csv", "--policy", "behavior", "--json").stdout

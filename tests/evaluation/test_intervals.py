@@ -45,6 +45,14 @@ def test_a_reward_that_never_came_leaves_room_for_it(one_step):
     assert told.interval == pytest.approx((0, 0.03), abs=0.006)  # The rule of three.
 
 
+def test_a_range_that_the_log_contradicts_gives_no_interval(one_step):
+    found = tdoffline.evaluate(
+        one_step(0, np.arange(100) % 5), policy=ALWAYS_0, return_range=(0, 1)
+    )
+    assert (found.estimate, found.interval) == (2, None)
+    assert "outside --return-range 0 1" in found.reason
+
+
 def test_an_unlogged_action_may_be_the_worst_or_the_best(one_step):
     log = one_step(0, np.arange(10_000) % 2)
     policy = pl.DataFrame({"state": "A", "action": [0, 1], "probability": [0.8, 0.2]})
