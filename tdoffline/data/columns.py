@@ -12,10 +12,13 @@ NAMES = {
     "action": "action actions a act",
     "reward": "reward rewards r rew",
     "next_state": "next_state next_states sp s' s2 s_next next_s s_prime state' state_next "
-    "state_prime new_state new_obs next_obs obs_next next_observation next_observations",
+    "state_prime new_state new_obs next_obs obs_next obs' observation' next_observation "
+    "next_observations",
     "next_action": "next_action next_actions ap a' a2 a_next next_a a_prime action' action_next",
-    "terminated": "terminated terminateds terminal terminals termination terminations is_terminal",
-    "truncated": "truncated truncateds truncation truncations timeout timeouts TimeLimit.truncated",
+    "terminated": "terminated terminateds terminal terminals termination terminations is_terminal "
+    "is_terminated",
+    "truncated": "truncated truncateds truncation truncations timeout timeouts is_truncated "
+    "TimeLimit.truncated",
     "done": "done dones is_done",
     "episode": "episode episodes episode_id episode_index ep ep_id eps_id trajectory trajectory_id "
     "traj_id",
@@ -29,6 +32,8 @@ LOG_ROLES = tuple(role for role in NAMES if role != "probability")
 _JOINABLE = ("state", "next_state", "action", "next_action", "episode")
 _UNUSED = "-"
 _FOLLOWING = ("next{}", "{}next", "new{}", "{}'")
+# Code writes s_ for s'.
+_PRIME = r"[\u2019\u2032]|(?:(?<=^[sa])|(?<=^obs)|(?<=^state)|(?<=^action)|(?<=^observation))_$"
 
 Roles = dict[str, list[str]]
 Chosen = Mapping[str, str | Sequence[str]]
@@ -39,7 +44,8 @@ Known = Mapping[str, str]
 @functools.lru_cache(maxsize=1 << 12)
 def name_key(name: str) -> str:
     """A column's name with the differences of spelling taken out."""
-    return re.sub(r"[\s_.-]", "", name).casefold().replace("\u2019", "'").replace("\u2032", "'")
+    primed = re.sub(_PRIME, "'", name.strip().casefold())
+    return re.sub(r"[\s_.-]", "", primed)
 
 
 _ROLE_OF = {name_key(name): role for role, names in NAMES.items() for name in names.split()}
@@ -87,6 +93,8 @@ def find_roles(
             raise UsageError(f"--column: {role!r} is not a role. Use one of {', '.join(roles)}.")
         listed = [] if names == _UNUSED else [names] if names in columns else _listed(names)
         found[role] = [_column(table, columns, str(name)) for name in listed]
+        if len(set(found[role])) < len(listed):
+            raise UsageError(f"--column: {role} names a column twice.")
         if len(listed) > 1 and role not in _JOINABLE:
             raise UsageError(f"--column: {role} takes one column, not {len(listed)}.")
     for role in ("state", "action"):
@@ -106,7 +114,21 @@ def find_roles(
                 f"{table}: both {found[role][0]!r} and {found[role][1]!r} could be the {role}. "
                 f"Choose with --column {role}=NAME, or rename one."
             )
+        if role.startswith("next_") and found[role]:
+            _refuse_orphan(table, role, found, free)
     return {role: names for role, names in found.items() if names}
+
+
+def _refuse_orphan(table: str, role: str, found: Roles, free: list[tuple[str, str | None]]) -> None:
+    """Once another column is chosen as the state, `next_state` no longer says where that goes."""
+    own = role.removeprefix("next_")
+    displaced = [name for name, its_role in free if its_role == own and name not in found[own]]
+    if displaced and found[own] and not any(role_of(name) == own for name in found[own]):
+        raise DataError(
+            f"{table}: {found[role][0]!r} seems to follow {displaced[0]!r}, but the {own} is "
+            f"{','.join(found[own])!r}. Name its successor with --column {role}=NAME, or take it "
+            f"from the next row with --column {role}=-."
+        )
 
 
 def require(table: str, columns: Sequence[str], found: Roles, role: str, hint: str) -> None:
@@ -116,7 +138,8 @@ def require(table: str, columns: Sequence[str], found: Roles, role: str, hint: s
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
-    return names.split(",") if isinstance(names, str) else list(names)
+    """A pandas frame may have numbers for names."""
+    return str(names).split(",") if isinstance(names, str | int) else list(map(str, names))
 
 
 def _column(table: str, columns: Sequence[str], name: str) -> str:

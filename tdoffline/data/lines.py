@@ -2,9 +2,11 @@
 
 import codecs
 import functools
+import glob
 import json
 import mmap
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +17,8 @@ from tdoffline.core.files import Scratch
 from tdoffline.data.table import Table, reading
 
 LONGEST = 1 << 22
+
+_KINDS = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "an object"}
 
 
 def refuse_long_line(name: str, number: int | None = None) -> NoReturn:
@@ -63,17 +67,17 @@ def open_json_lines(path: Path, name: str) -> Table:
             with path.open("wb") as copy:
                 shutil.copyfileobj(file, copy)
     diagnose = functools.partial(_refuse_bad_json, path, name)
-    # Given a path, Polars would take any brackets in it for a pattern.
-    with reading(name, diagnose), path.open("rb") as file:
-        schema = pl.scan_ndjson(file, infer_schema_length=None).collect_schema()
-    source = path if not set("*?[") & set(str(path)) else path.read_bytes()
-    return Table(name, pl.scan_ndjson(source, schema=schema), spool=spool, diagnose=diagnose)
+    pattern = glob.escape(str(path))
+    with reading(name, diagnose):
+        schema = pl.scan_ndjson(pattern, infer_schema_length=None).collect_schema()
+    return Table(name, pl.scan_ndjson(pattern, schema=schema), spool=spool, diagnose=diagnose)
 
 
 def _refuse_bad_json(path: Path, name: str) -> None:
     def refuse(word: str) -> NoReturn:
         raise DataError(f"{name}, line {number:,}: {word} is not JSON. Write null or a number.")
 
+    first: dict[str, tuple[str, int]] = {}
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -85,3 +89,22 @@ def _refuse_bad_json(path: Path, name: str) -> None:
                     f"{name}, line {number:,}, is not a whole JSON object. Is the file cut short? "
                     "Write one object on each line."
                 )
+            for place, kind in _kinds(row):
+                earlier, where = first.setdefault(place, (kind, number))
+                if kind != earlier:
+                    raise DataError(
+                        f"{name}, line {number:,}: {place[1:]!r} is {kind}, but in line {where:,} "
+                        f"it is {earlier}. Give it one type, or leave it out."
+                    )
+
+
+def _kinds(value: object, place: str = "") -> Iterator[tuple[str, str]]:
+    """The kind of each value inside `value`. Text is left out, since anything mixes with it."""
+    if kind := _KINDS.get(type(value)):
+        yield place, kind
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _kinds(item, f"{place}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _kinds(item, f"{place}[]")

@@ -11,12 +11,14 @@ from tdoffline.core.progress import progress
 from tdoffline.core.scene import Scene
 from tdoffline.core.threads import ordered_map
 from tdoffline.data import edges
+from tdoffline.data.assumptions import assumptions
 from tdoffline.data.columns import Chosen, known_names
 from tdoffline.data.part import Part
 from tdoffline.data.remarks import Remarks
 from tdoffline.data.rows import Need, Rows
 from tdoffline.data.screening import Doubt, doubt_about, new_labels
 from tdoffline.data.sources import Data, open_tables
+from tdoffline.data.spelling import lookalikes
 from tdoffline.data.stream import WORKERS, Job, Stream
 from tdoffline.data.trajectories import completed
 
@@ -100,11 +102,9 @@ class Log:
     def notes(self) -> list[str]:
         """What reading has had to assume or leave out."""
         notes = [doubt.text for doubt in self.doubts.values() if doubt]
-        if not self.has("next_state"):
-            notes.append(
-                "The log has no next_state, so it was taken from each episode's next row. "
-                "An episode's last row is terminal unless a flag says otherwise."
-            )
+        notes += dict.fromkeys(note for part in self.parts for note in assumptions(part))
+        texts = [*self.states.texts(), *self.actions.texts()]
+        notes += (note for text in texts for note in lookalikes(text))
         return notes + self.remarks.notes(self.rows_left_out)
 
     def refuse_weights(self, purpose: str) -> None:
@@ -144,9 +144,9 @@ class Log:
                 yield from results
         self.remarks, self.rows_left_out = all_remarks, all_remarks.left_out
         if not kept:
-            raise NoRows(
-                f"{self.name} has no {'whole transitions' if self.rows_left_out else 'rows'}."
-            )
+            lacking = "whole transitions" if self.rows_left_out else "rows"
+            why = self.remarks.notes(self.rows_left_out)
+            raise NoRows(" ".join([f"{self.name} has no {lacking}.", *why]))
 
     def _screen(self, need: Need) -> None:
         for role in ["state", *["action"] * need.actions]:

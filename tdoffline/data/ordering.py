@@ -202,6 +202,8 @@ def _episode_keys(batch: Batch, column: str) -> Longs:
     cells = values.filled(batch, column)
     if cells.dtype.is_integer():
         return cells.cast(pl.Int64, wrap_numerical=True).to_numpy()
+    if cells.dtype == pl.Object:
+        batch.refuse(np.array([True]), column, "{value} is a Python object. Use integers or text.")
     if (empty := missing(cells)).any():
         batch.refuse(empty, column, "the episode is missing. Fill it in or remove the row.")
     runs = cells.rle().struct.unnest()

@@ -46,7 +46,7 @@ class Part:
         if kind == COMPACTED:
             chosen = {"weight": "weight"}
         part = cls(table, find_roles(table.name, columns, chosen))
-        part.require("state")
+        part.require("state", ", or several with --column state=A,B")
         part.require("reward")
         if not part.has("episode", "step", "time", *FLAGS) or part.has("weight"):
             part.require("next_state")
@@ -166,7 +166,7 @@ class Part:
             rows = rows._replace(next_action=self.encoded(batch, "next_action", actions))
         if need.action_probs:
             column = self.roles["action_prob"][0]
-            rows = rows._replace(action_prob=values.probabilities(batch, column))
+            rows = rows._replace(action_prob=values.probabilities(batch, column, typed=False))
         if self.has("weight"):
             weight = values.numbers(batch, self.roles["weight"][0])
             if weight.min() < 0:

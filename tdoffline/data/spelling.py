@@ -7,20 +7,20 @@ and no two labels of one column would become the same. Otherwise all of them sta
 
 import dataclasses
 import functools
-import logging
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 import polars as pl
 
+from tdoffline.core.matching import label_text
 from tdoffline.data.columns import Known, name_key
 from tdoffline.data.table import Table, reading
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"-?\d\.\d{18}e\+[01]\d")  # As numpy.savetxt writes.
-_GAPS = ("", "NA", "NaN", "nan")
+_DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15}|(\.[0-9]+)?e[+-][0-9]{2})$"
+_GAPS = ("", "NA", "NaN", "nan", "None", "NULL", "null")
 
 _Column = tuple[int, str]
 
@@ -50,7 +50,6 @@ def _changes(tables: Sequence[Table], columns: list[_Column]) -> dict[_Column, d
     texts = [(number, column) for number, column in columns if tables[number].is_text]
     typed = (tables[number].schema[column] for number, column in set(columns) - set(texts))
     sample = {cell for number, column in texts for cell in tables[number].sample[column]}
-    _note_lookalikes(sample)
     if not _plain(sample) or any(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in typed):
         return {}
     changes = {}
@@ -68,7 +67,7 @@ def _changes(tables: Sequence[Table], columns: list[_Column]) -> dict[_Column, d
 
 def _plain(cells: Iterable[str]) -> dict[str, str] | None:
     """The cells that have a plainer spelling, or None if some are other labels."""
-    filled = [cell for cell in cells if cell not in _GAPS]
+    filled = [cell for cell in cells if cell.strip() not in _GAPS]
     for respell in (_whole, _boolean):
         plain = {cell: respell(cell) for cell in filled}
         if all(plain.values()):
@@ -87,12 +86,17 @@ def _boolean(cell: str) -> str:
     return cell.lower() if cell.lower() in ("true", "false") else ""
 
 
-def _note_lookalikes(cells: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for cell in sorted(filter(str.strip, cells)):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", cell).strip(), cell)
-        if twin != cell:
-            logging.getLogger("tdoffline").warning(
-                "%a and %a are read as two labels. If they are one, spell them alike.", twin, cell
-            )
-            return
+def lookalikes(labels: pl.Series) -> list[str]:
+    """A note on the first two of these distinct texts that people would take for one, if any."""
+    look = labels.str.normalize("NFKC").str.strip_chars()
+    if (decimal := look.str.contains(_DECIMAL)).any():
+        look = label_text(look.cast(pl.Float64, strict=False)).zip_with(decimal, look)
+    if look.equals(labels):
+        return []
+    twins = pl.DataFrame({"look": look, "label": labels}).filter(
+        look.is_duplicated() & (look != "")
+    )
+    if not len(twins):
+        return []
+    one, other = twins.sort("look", "label")["label"][:2]
+    return [f"{one!a} and {other!a} are read as two labels. If they are one, spell them alike."]

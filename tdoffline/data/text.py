@@ -124,8 +124,13 @@ def _refuse_cut_off_end(path: Path, name: str, end: bytes, separator: str, field
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _SAMPLE_BYTES))
         _, whole, tail = file.read().rpartition(end)
-    last = tail.decode(errors="replace").strip("\x1a \r")
-    if whole and last and last.count('"') % 2 == 0 and len(_cells(last, separator)) < fields:
+    last = tail.decode(errors="replace").strip("\r")
+    if (
+        whole
+        and last.strip()
+        and last.count('"') % 2 == 0
+        and len(_cells(last, separator)) < fields
+    ):
         raise DataError(
             f"{name}: its last line, {last[:60]!r}, has fewer fields than the header. "
             "Is the file cut short? Complete the line, or remove it."

@@ -1,5 +1,6 @@
 """Numbers, flags and times from a column, whatever its type. A bad cell is refused by name."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -11,12 +12,13 @@ from tdoffline.data.table import Batch
 
 _LARGEST = 1e100
 _COULD_GROUP = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_DIVISOR = r"/\s*([1-9][0-9]*)\s*$"
 _GROUPED = {
     ",": r"^[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})$",
     r"\.": r"^[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})$",
     r"[\s']": r"^[+-]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d+)?$",
 }
-_WORDS = {
+FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0"], False),
 }
@@ -95,15 +97,25 @@ def _ungrouped(text: pl.Series) -> pl.Series:
     return text
 
 
-def probabilities(batch: Batch, column: str) -> Floats:
-    """The column as numbers from 0 to 1."""
-    values = numbers(batch, column)
+def probabilities(batch: Batch, column: str, *, typed: bool = True) -> Floats:
+    """The column as numbers from 0 to 1. In a `typed` table, these may be written 1/3 or 25%."""
+    values = _shares(batch, column) if typed else numbers(batch, column)
     if values.min() < 0:
         problem = "{value} is negative. If these are log-probabilities, take their exp() first."
         batch.refuse(values < 0, column, problem)
     if values.max() > 1 + 1e-6:
         batch.refuse(values > 1 + 1e-6, column, "{value} is not a probability: it is above 1.")
     return values
+
+
+def _shares(batch: Batch, column: str) -> Floats:
+    cells = batch.frame[column]
+    if cells.dtype != pl.String:
+        return numbers(batch, column)
+    text = cells.str.replace(r"%\s*$", "/100")
+    above = text.str.replace(_DIVISOR, "")
+    below = text.str.extract(_DIVISOR).cast(pl.Float64).fill_null(1).to_numpy()
+    return np.asarray(numbers(dataclasses.replace(batch, frame=above.to_frame()), column) / below)
 
 
 def flags(batch: Batch, column: str) -> Flags:
@@ -128,7 +140,7 @@ def flags(batch: Batch, column: str) -> Flags:
 
 
 def _meaning(word: str) -> bool | None:
-    return _WORDS.get(re.sub(r"(?<=\d)[.,]0+(e\+00)?$", "", word.strip().lower()))
+    return FLAG_WORDS.get(re.sub(r"(?<=\d)[.,]0+(e\+00)?$", "", word.strip().lower()))
 
 
 def moments(batch: Batch, column: str) -> Floats:

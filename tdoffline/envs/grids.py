@@ -1,5 +1,7 @@
 """Grid worlds, drawn as text. The cell in row y and column x is the state `y * width + x`."""
 
+import itertools
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,23 +97,42 @@ class Grid:
 
 
 def read_map(path: Path) -> tuple[str, ...]:
-    """The rows of a map file. Spacing, blank lines and letter case do not matter."""
-    rows: list[str] = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1):
-        row = re.sub(r"[\s,;]", "", line).upper().replace("F", ".")  # FrozenLake's plain cell.
-        if strange := [cell for cell in row if cell not in LEGEND]:
+    """The rows of a map file. Spacing, blank lines, letter case and a title do not matter."""
+    lines = dict(enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1))
+    rows = {
+        number: row.upper().replace("F", ".")  # FrozenLake's plain cell.
+        for number, line in lines.items()
+        if (row := re.sub(r'[\s,;"]', "", line))
+    }
+    if not rows:
+        raise DataError(f"{path} is empty. Draw a map in it, such as S.#T.")
+    drawn = next((row for row in rows.values() if not _strange(row)), "")
+    for number in list(itertools.takewhile(lambda n: _is_title(rows[n], len(drawn)), rows)):
+        logging.getLogger("tdoffline").warning("%s: line %d is taken for a title.", path, number)
+        del rows[number]
+    width = len(next(iter(rows.values())))
+    for number, row in rows.items():
+        if strange := _strange(row):
             legend = ", ".join(f"{cell} {meaning}" for cell, meaning in LEGEND.items())
             raise DataError(
                 f"{path}, line {number}: {strange[0]!r} is not a cell. A map is UTF-8 text made "
                 f"of: {legend}. For a table of an MDP, use a .csv or .parquet file."
             )
-        if row and rows and len(row) != len(rows[0]):
+        if re.search(r"[,;]\s*[,;]", lines[number].strip(",; ")):
+            raise DataError(f"{path}, line {number} has an empty cell. Write a plain one as a dot.")
+        if len(row) != width:
             raise DataError(
-                f"{path}, line {number} has {len(row)} cells, but the first row has "
-                f"{len(rows[0])}. Make every row the same length."
+                f"{path}, line {number} has {len(row)} cells, but the first row has {width}. "
+                "Make every row the same length. A space is no cell: write a plain one as a dot."
             )
-        if row:
-            rows.append(row)
-    if not rows:
-        raise DataError(f"{path} is empty. Draw a map in it, such as S.#T.")
-    return tuple(rows)
+    return tuple(rows.values())
+
+
+def _strange(row: str) -> list[str]:
+    return [cell for cell in row if cell not in LEGEND]
+
+
+def _is_title(row: str, width: int) -> bool:
+    """Words that cannot be a mistyped row of the map, nor a row with a remark after it."""
+    letters = sum(map(str.isalpha, _strange(row)))
+    return letters > 1 and len(row) != width and bool(_strange(row[:width]))

@@ -66,9 +66,14 @@ def test_wrongly_typed(form, column, refused, tmp_path):
         ),
         ("log.csv", b"state,action,reward,next_state\n", "no rows"),
         ("log.jsonl", b'{"state": 1}\n{"state": NaN}\n', "line 2: NaN is not JSON"),
+        (
+            "log.jsonl",
+            b'{"i": {"k": 1}}\n{"i": {"k": []}}\n',
+            "line 2: 'i.k' is a list, but in line 1",
+        ),
         ("log.json", LOG.write_json().encode(), "one object on each line"),
     ],
-    ids=["noise", "utf-16", "late latin-1", "header only", "nan", "array"],
+    ids=["noise", "utf-16", "late latin-1", "header only", "nan", "mixed", "array"],
 )
 def test_the_message_names_the_cause(name, data, message, refused, tmp_path):
     (tmp_path / name).write_bytes(data)

@@ -33,6 +33,7 @@ def savetxt():
 SAVED = {
     "old Mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
+    "a last line of blanks": CLEAN + " \t",
     "spaces after commas": CLEAN.replace(",", ", "),
     "spaces in the rows only": HEADER + CLEAN.removeprefix(HEADER).replace(",", ", "),
     "aligned": "\n".join(",".join(f"{c:<11}" for c in row.split(",")) for row in CLEAN.split()),
@@ -77,9 +78,20 @@ def test_whole_floats_in_chosen_columns(saved):
     assert q_of(log, columns={"state": "x,y"}) == {((1, "0.5"), 0): 1.5, ((2, "0.5"), 0): 1}
 
 
-def test_labels_that_differ_by_a_space_are_pointed_out(saved, caplog):
-    assert len(q_of(saved(ending_in(["a", "a "])))) == 2
-    assert "'a' and 'a '" in caplog.text
+@pytest.mark.parametrize(
+    "twins", [("a", "a "), ("a b", "a\xa0b"), ("1", "1.0"), ("100000", "1e+05")], ids=ascii
+)
+def test_labels_that_look_alike_are_pointed_out_wherever_they_stand(twins, saved):
+    model = learn(saved(ending_in([twins[0]] * 3000 + [twins[1], "007", "7"])))
+    assert model.states == 4
+    assert model.notes[0].startswith("{!a} and {!a} are read as two labels".format(*twins))
+    assert "two labels" not in str(learn(saved(ending_in([twins[1], "007", "7"]))).notes)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "None", "NULL"])
+def test_gaps_and_a_line_of_spaces_do_not_keep_whole_floats_apart(gap, saved):
+    text = f"s,a,r,sp\n0,0,1,1.0\n  \n1,0,4,{gap}\n"
+    assert q_of(saved(text)) == {(0, 0): 3, (1, 0): 4}
 
 
 @pytest.mark.parametrize(

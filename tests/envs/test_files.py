@@ -56,6 +56,9 @@ def test_each_kind_of_cell(typed, cells, options, value):
     [
         ("S.\n.x", "line 2: 'X' is not a cell"),
         ("S.\n\n...", "line 3 has 3"),
+        ("Sxx\n..G", "line 1: 'X' is not a cell"),
+        ("S.. # top row\n..G", "line 1: 'O' is not a cell"),
+        ("S,,G\n.,,.", "line 1 has an empty cell"),
         ("\n", "empty"),
         ("G", "no cell"),
     ],
@@ -63,6 +66,30 @@ def test_each_kind_of_cell(typed, cells, options, value):
 def test_bad_maps(typed, cells, message):
     with pytest.raises(tdoffline.DataError, match=message):
         open_environment(typed("map.txt", cells))
+
+
+def test_a_title_above_a_map_is_skipped_with_a_word(typed, caplog):
+    assert tdoffline.solve(typed("map.txt", '"My maze";;\n\n"S";".";"G"\n')).value == 0.9
+    assert "line 1 is taken for a title" in caplog.text
+
+
+def test_a_table_as_typed(typed):
+    rows = "s,a,sp,p,r,done,start\na,go,b,1/3,0,no,\na,go,,2/3,3,yes,\nb,go,a,100%,1,no,x\n"
+    # With v = 2 + w / 6 for a, and w = 1 + v / 2 for b.
+    assert tdoffline.solve(typed("mdp.csv", rows), gamma=0.5).value == pytest.approx(24 / 11)
+
+
+def test_a_table_from_pandas_with_a_gap_keeps_whole_labels():
+    table = pl.DataFrame({"s": [0, 1], "a": 0, "sp": [1, np.nan], "r": 1}, strict=False)
+    solved = tdoffline.solve(table.with_columns(done=pl.col("s") == 1), gamma=1)
+    assert (solved.table["state"].dtype, solved.value) == (pl.Int64, 1.5)
+    with pytest.raises(tdoffline.DataError, match=r"row 2.*the next state is missing"):
+        tdoffline.solve(table)
+
+
+def test_labels_of_a_table_that_look_alike_are_pointed_out(typed):
+    solved = tdoffline.solve(typed("mdp.csv", "s,a,sp,r\nin use,go,in\xa0use,1\n"))
+    assert "are read as two labels" in solved.notes[0]
 
 
 def test_a_table_keeps_its_labels(typed):

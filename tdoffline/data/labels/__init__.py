@@ -30,6 +30,8 @@ def labels_for(role: str, dtypes: Sequence[pl.DataType]) -> Labels:
                 f"The {role} and next_{role} columns differ in their number of parts. Name as many "
                 f"for each, with --column {role}=A,B --column next_{role}=C,D."
             )
+        if widths == {0}:
+            raise DataError(f"The {role} column is a struct with no fields. Name another column.")
         for_part = functools.partial(labels_for, role)
         return Tuples(structs, for_part) if structs else Lists(lists, for_part)
     if not typed or from_text:
@@ -46,9 +48,12 @@ def _common_type(role: str, dtypes: list[pl.DataType]) -> pl.DataType:
     dtypes = [pl.String() if d in (pl.Categorical, pl.Enum) else d for d in dtypes]
     if pl.Object in dtypes:
         raise DataError(f"The {role} column holds Python objects. Use integers or text.")
+    kinds = " and ".join(dict.fromkeys(map(str, dtypes)))
+    mixed = DataError(f"The {role} columns mix {kinds}. Give them one type.")
+    if any(d.is_temporal() for d in dtypes) and any(d.is_numeric() for d in dtypes):
+        raise mixed
     try:
         frames = [pl.DataFrame(schema={role: dtype}) for dtype in dict.fromkeys(dtypes)]
         return pl.concat(frames, how="vertical_relaxed").dtypes[0]
     except pl.exceptions.PolarsError as error:
-        kinds = " and ".join(dict.fromkeys(map(str, dtypes)))
-        raise DataError(f"The {role} columns mix {kinds}. Give them one type.") from error
+        raise mixed from error

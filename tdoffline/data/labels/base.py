@@ -42,6 +42,10 @@ class Labels(abc.ABC):
         """For each column, the type in which its text is encoded already."""
         return [None]
 
+    def texts(self) -> list[pl.Series]:
+        """For each part that is text, its distinct values so far."""
+        return []
+
 
 def check_size(labels: int, in_bytes: int = 0) -> None:
     if labels > MOST_LABELS or in_bytes > MOST_BYTES_IN_ALL:

@@ -55,6 +55,9 @@ class Tuples(_Sequences):
     def categoricals(self) -> list[pl.DataType | None]:
         return [part.categoricals[0] for part in self._parts]
 
+    def texts(self) -> list[pl.Series]:
+        return [text for part in self._parts for text in part.texts()]
+
     def encode(self, cells: pl.Series) -> Ids:
         if not isinstance(cells.dtype, pl.Struct):
             return np.full(len(cells), -1, np.int32)

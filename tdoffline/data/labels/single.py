@@ -101,6 +101,9 @@ class Texts(Labels):
     def categoricals(self) -> list[pl.DataType | None]:
         return [None if self._dtype == pl.Binary else self._categorical]
 
+    def texts(self) -> list[pl.Series]:
+        return [self._text(np.arange(self._size, dtype=np.int32))]
+
     def encode(self, cells: pl.Series) -> Ids:
         if self._dtype == pl.Binary:
             cells = cells.cast(pl.Binary).bin.encode("hex")
