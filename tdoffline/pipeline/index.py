@@ -5,7 +5,7 @@ a stream or a server asks again and again, so these are built once.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
@@ -38,6 +38,9 @@ def finder(labels: pl.Series, dtype: pl.DataType) -> Finder:
 
 def scalar_text(label: object) -> str | None:
     """`label_text` of one value, without Polars for all that JSON commonly holds."""
+    if isinstance(label, np.generic):
+        # A narrow float has fewer digits than the Python float of the same value.
+        label = float(str(label)) if isinstance(label, np.floating) else label.item()
     if isinstance(label, bool):
         return "true" if label else "false"
     if isinstance(label, int | str):
@@ -46,7 +49,7 @@ def scalar_text(label: object) -> str | None:
         return None
     if isinstance(label, float) and "e" not in (text := repr(float(label) + 0.0)):
         return text.removesuffix(".0")
-    if (column := pl.Series([label], strict=False)).dtype == pl.Object:
+    if isinstance(label, Mapping) or (column := pl.Series([label])).dtype == pl.Object:
         raise DataError(f"A state cannot be of type {type(label).__name__}. Give it as logged.")
     spelled: str | None = label_text(column)[0]
     return spelled

@@ -19,6 +19,7 @@ from tdoffline.pipeline.index import Finder, finder, scalar_text
 
 _SCALARS = (int, float, str, type(None))
 _SEQUENCES = (list, tuple, np.ndarray)
+_FLOAT32_LIMIT = float(np.finfo(np.float32).max)
 
 
 class States:
@@ -29,6 +30,8 @@ class States:
         self.columns = model.columns.get("state", ["state"])
         self._dtype = labels.dtype
         self._compound = labels.dtype.is_nested()
+        self._depth = _list_depth(labels.dtype)
+        self._narrow = "Float32" in str(labels.dtype) and "Float64" not in str(labels.dtype)
         self.bins = model.bins
         # `compact` makes one struct of several columns, which other tables still have apart.
         packed = len(self.columns) == 1 and isinstance(labels.dtype, pl.Struct)
@@ -52,6 +55,8 @@ class States:
         """Whether `given` is one state rather than several."""
         if isinstance(given, (*_SCALARS, bytes, Mapping)):
             return True
+        if isinstance(given, _SEQUENCES) and self._depth > 1:
+            return len(given) > 0 and _depth(given) <= self._depth
         if isinstance(given, _SEQUENCES):
             return self._compound and not all(isinstance(x, (*_SEQUENCES, Mapping)) for x in given)
         return not (isinstance(given, Iterable) or _is_frame(given))
@@ -100,18 +105,31 @@ class States:
         """The position of one state: a value, its parts in order, or a mapping of its columns."""
         if isinstance(state, Mapping) and len(self.columns) == 1:
             state = state.get(self.columns[0], state)
+        if self._depth > 1:
+            return self._index.of_text(self._bracketed(state))
         values = [state] if type(state) in _SCALARS else list(self._flat(state, self._dtype))
         if len(values) != len(self._edges):
             if state is not None and not self._any_length:
                 raise self._misshapen()
         elif self.bins:
             values = list(map(_bin, values, self._edges))
-        texts: list[Any] = list(map(scalar_text, values))
+        texts: list[Any] = list(map(self._text, values))
         return -1 if None in texts else self._index.of_text(SEPARATOR.join(texts))
 
     @cached_property
     def _index(self) -> TextIndex:
         return TextIndex(self.labels)
+
+    def _text(self, value: Any) -> str | None:
+        fits = self._narrow and isinstance(value, float) and abs(value) < _FLOAT32_LIMIT
+        return scalar_text(np.float32(value) if fits else value)
+
+    def _bracketed(self, value: Any) -> str:
+        """`label_text` of lists within lists, such as a board."""
+        if not isinstance(value, _SEQUENCES):
+            return self._text(value) or ""
+        texts = map(self._bracketed, value)
+        return "".join(map("[{}]".format, texts)) if _depth(value) > 1 else SEPARATOR.join(texts)
 
     def _flat(self, value: Any, dtype: Any) -> Iterator[Any]:
         fields = getattr(dtype, "fields", [])
@@ -123,11 +141,19 @@ class States:
             for at, part in enumerate(value):
                 yield from self._flat(part, fields[at].dtype if at < len(fields) else None)
         else:
-            yield value.item() if isinstance(value, np.generic) else value
+            yield value
 
     def _misshapen(self) -> DataError:
         shape = f"{len(self.parts)} values" if len(self.parts) > 1 else "one value"
         return DataError(f"A state of this model is {shape}: {', '.join(self.parts)}.")
+
+
+def _list_depth(dtype: Any) -> int:
+    return 1 + _list_depth(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else 0
+
+
+def _depth(value: Any) -> int:
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, _SEQUENCES) else 0
 
 
 def _is_frame(given: Any) -> bool:

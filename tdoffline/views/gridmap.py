@@ -105,7 +105,8 @@ def _routes(axes: "Axes", panel: GridMap) -> list["Artist"]:
     """The trail is jittered and the paths are set apart, so that none hides another."""
 
     def centers(states: Array) -> Floats:
-        return np.array(np.divmod(states, len(panel.scene.grid[0]))[::-1]) + 0.5
+        rows, columns = np.divmod(states, len(panel.scene.grid[0]))
+        return np.array([columns + 0.5, rows + 0.5])
 
     if panel.trail is not None:
         jitter = np.random.default_rng(0).normal(0, 0.09, (2, len(panel.trail)))

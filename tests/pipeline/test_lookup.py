@@ -155,6 +155,29 @@ def test_a_nested_column_with_one_part_binned(two_columns, pack):
     assert model.value_of(log).to_list() == model.value_of(log["obs"]).to_list() == [1, 2, 3]
 
 
+def numbered(states):
+    """The nth state is worth n."""
+    log = pl.DataFrame({"s": states, "r": range(len(states)), "sp": states, "done": True})
+    return tdoffline.learn(log, algo="td0")
+
+
+def test_a_board_is_one_state():
+    boards = np.arange(8).reshape(2, 2, 2)
+    model = numbered(pl.Series(boards))
+    assert [model.value_of(board) for board in boards] == model.value_of(boards).to_list() == [0, 1]
+    pegs = [[[], [1, 2]], [[1], [2]], [[1, 2], []]]
+    model = numbered(pegs)
+    assert [model.value_of(each) for each in pegs] == model.value_of(pegs).to_list() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1)])
+def test_narrow_floats_are_found_one_at_a_time(shape):
+    states = np.array([0.1, 0.7], np.float32).reshape(shape)
+    model = numbered(pl.Series(states))
+    for form in (states, states.tolist()):
+        assert [model.value_of(state) for state in form] == model.value_of(form).to_list() == [0, 1]
+
+
 def test_state_values_and_dates():
     day = datetime.date(2024, 2, 1)
     log = pl.DataFrame({"state": [day], "reward": 4.0, "next_state": [day], "terminated": True})
