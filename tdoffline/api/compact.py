@@ -1,6 +1,8 @@
 """`compact`: fold a log into weighted rows."""
 
+import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,7 +87,7 @@ def compact(
         rows_left_out=log.rows_left_out,
         gamma=gamma,
         command=command,
-        notes=(*log.notes, *_bins_note(log), *_advice(table)),
+        notes=(*log.notes, *_bins_note(log), *_advice(table), *_if_inside(target, sources)),
     )
 
 
@@ -96,6 +98,15 @@ def _bins_note(log: Log) -> list[str]:
         for word in ("--bins", f"{name}={','.join(map(str, edges)) or 1}")
     )
     return [f"One value stands for each bin. Read the result with {options}"] if options else []
+
+
+def _if_inside(target: Output | None, sources: Sequence[Data]) -> list[str]:
+    folders = (Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    return [
+        f"The result lies in {folder}, where its rows now count twice. Move it, or the raw files."
+        for folder in folders
+        if target and target.path.resolve().is_relative_to(folder.resolve())
+    ]
 
 
 def _advice(table: pl.DataFrame) -> list[str]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from tdoffline.api.results import Result
-from tdoffline.core.errors import UsageError
 from tdoffline.core.files import Scratch
 from tdoffline.core.model import Model
 from tdoffline.data.columns import Chosen, known_names
@@ -22,8 +21,6 @@ from tdoffline.pipeline.spreadsheet import SEPARATORS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +73,9 @@ def predict(
         scratch = Scratch()
         output = scratch.folder / "predictions.parquet"
     target = Output.claim(output, overwrite=overwrite, inputs=[model, *(t.path for t in tables)])
-    suffix = target.path.suffix.lower()
-    if suffix in _COMPRESSED:
-        raise UsageError(f"This writes Parquet or plain CSV. Name it {target.path.stem}.")
     predictions = Predictions(lookup, tables, columns or {}, prefix)
     escaped = 0
-    if separator := SEPARATORS.get(suffix):
+    if separator := SEPARATORS.get(target.path.suffix.lower()):
         escaped = predictions.write_text(target, separator, sampling)
     else:
         predictions.write_parquet(target.as_parquet(), _footer(tables), sampling)

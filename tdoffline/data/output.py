@@ -10,10 +10,11 @@ import polars as pl
 
 from tdoffline.core.errors import TdofflineError, UsageError
 from tdoffline.core.files import Scratch, replacing
+from tdoffline.data.formats import PARQUET, by_name
 from tdoffline.data.stores import Store, local_path, redacted, split
 
 PathLike = str | os.PathLike[str]
-_NOT_PARQUET = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".html", ".npz", ".arrow"}
+_NOT_DATA = (".txt", ".json", ".html")
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,10 @@ class Output:
 
     def as_parquet(self) -> "Output":
         """Refuse a name that promises another format."""
-        if self.path.suffix.lower() in _NOT_PARQUET:
-            raise UsageError(f"This writes Parquet. Name it {self.path.with_suffix('.parquet')}.")
+        promised, packing = by_name(self.path.name)
+        if packing or promised not in (PARQUET, None) or self.path.suffix.lower() in _NOT_DATA:
+            stem = self.path.with_suffix("") if packing else self.path
+            raise UsageError(f"This writes Parquet. Name it {stem.with_suffix('.parquet')}.")
         return self
 
     @contextlib.contextmanager

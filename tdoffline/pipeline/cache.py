@@ -32,8 +32,8 @@ class Cache:
     """One run's view of a cache. Other options, and other versions, have entries of their own."""
 
     def __init__(self, folder: PathLike, how: Reading) -> None:
-        if is_uri(os.fspath(folder)):
-            raise UsageError("--cache takes a folder on a local or mounted disk, not a URI.")
+        if not (name := os.fspath(folder)) or is_uri(name):
+            raise UsageError("--cache takes the name of a folder on a local or mounted disk.")
         self._store = Store(Path(folder).expanduser())
         self._options = digest(sorted(how.columns.items()), sorted(how.bins.items()), how.need)
         self._total_name = f"total-{self._options}"

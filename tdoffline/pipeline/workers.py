@@ -91,6 +91,8 @@ def workers_at(address: str | None) -> Iterator[Workers]:
         if address == "local":
             address = stack.enter_context(local_cluster(thread_count())).scheduler_address
         try:
+            # A client that was given a malformed address never closes, and the process hangs.
+            distributed.comm.resolve_address(address)
             client = stack.enter_context(distributed.Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
             raise TdofflineError(

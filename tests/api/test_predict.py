@@ -87,7 +87,7 @@ def test_refusals(cli, greedy, tmp_path):
     assert "also an input" in refusal("in.csv", "-o", "in.csv", "--overwrite")
     assert "also an input" in refusal("in.csv", "-o", greedy, "--overwrite")
     assert "exists" in refusal("in.csv", "-o", "other.csv")
-    for name in ("out.xlsx", "out.csv.gz"):
+    for name in ("out.xlsx", "out.csv.gz", "out.feather"):
         assert "Parquet" in refusal("in.csv", "-o", name, "--prefix=a", status=2)
     assert "--seed" in refusal("in.csv", "-o", "out.csv", "--seed=-1", status=2)
     assert "not a model" in cli("predict", "in.csv", "other.csv", "-o", "out.csv", status=1).output

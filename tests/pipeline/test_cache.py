@@ -277,7 +277,8 @@ def test_mistakes_are_explained(cli, logs):
         "need files" in cli("learn", "-", "--cache", "c", input=file.read_text(), status=2).output
     )
     assert "Could not write the cache" in cli("learn", file, "--cache", file, status=1).output
-    assert "not a URI" in cli("learn", file, "--cache", "s3://bucket/cache", status=2).output
+    for folder in ("s3://bucket/cache", ""):
+        assert "mounted disk" in cli("learn", file, "--cache", folder, status=2).output
     assert "cache is not used" in cli("learn", file, "--cache", "c", "--alpha", 0.1).stderr
     assert "Reading 1 of 1 files" in cli("learn", file, "--cache", "c").stderr
     assert "Reading 0 of 1 files" in cli("learn", file, "--cache", "c").stderr

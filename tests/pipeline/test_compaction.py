@@ -59,6 +59,12 @@ def test_weighted_rows_mix_with_raw_ones(tmp_path, algo):
     assert_frame_equal(tdoffline.compact(mixed).table, tdoffline.compact([old, new]).table)
 
 
+def test_a_result_within_the_folder_of_its_log_is_pointed_out(tmp_path):
+    logs = write(coarse_log(1), tmp_path / "logs" / "1.parquet").parent
+    assert not tdoffline.compact(logs, output=tmp_path / "all.parquet").notes
+    assert "count twice" in tdoffline.compact(logs, output=logs / "all.parquet").notes[0]
+
+
 def test_blocks_are_merged_along_the_way(monkeypatch):
     logs = [coarse_log(0)] * 9
     expected = tdoffline.compact(logs[0]).table.with_columns(pl.col("weight") * 9)

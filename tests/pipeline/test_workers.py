@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -133,6 +135,14 @@ def test_what_needs_row_order_is_refused(cli, tmp_path):
         assert "in order" in cli("learn", log, "--cluster", "local", *options, status=2).output
     with pytest.raises(tdoffline.UsageError, match="need files"):
         tdoffline.learn(random_log(5), cluster="local")
+
+
+def test_an_address_without_a_port_ends_the_process(tmp_path):
+    log = write(random_log(6), tmp_path / "log.parquet")
+    words = [sys.executable, "-m", "tdoffline", "learn", log, "--cluster", "127.0.0.1"]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 1
+    assert "missing port" in done.stderr
 
 
 def test_a_scheduler_that_is_not_there(tmp_path):
