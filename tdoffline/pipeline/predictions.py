@@ -1,5 +1,7 @@
 """Streaming tables through a model, with its answers added to each row."""
 
+import dataclasses
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -24,6 +26,7 @@ from tdoffline.pipeline.states import States
 R = TypeVar("R")
 
 _ENDINGS = {"action": "action", "probability": "prob", "value": "value"}
+_MASK = "\x00"
 
 # Some rows, and the number of the table that they are from.
 _Piece = tuple[int, pl.DataFrame]
@@ -38,7 +41,7 @@ class Predictions:
     def __init__(
         self, lookup: Lookup, tables: Sequence[Table], chosen: Chosen, prefix: str
     ) -> None:
-        self._lookup, self._tables = lookup, tables
+        self._lookup, self._tables = lookup, list(map(_masked, tables))
         self._none = lookup.answers(np.zeros(0, np.int32), None)
         self.added = [prefix + _ENDINGS[name] for name in self._none.columns]
         self._sources = [_state_columns(table, lookup.states, chosen) for table in tables]
@@ -70,14 +73,14 @@ class Predictions:
 
     def _frames(self, layout: Layout, sampling: Sampling) -> Iterator[pl.DataFrame]:
         """An empty frame with the final columns, and then all rows in order."""
-        yield pl.DataFrame(schema=layout.schema).hstack(self._named(self._none))
+        yield _unmasked([*pl.DataFrame(schema=layout.schema), *self._named(self._none)])
         pieces = (
             (at, batch.frame)
             for at, table in enumerate(self._tables)
             for batch in table.batches(list(table.schema))
         )
         yield from self._answered(
-            pieces, sampling, lambda piece, new: pl.DataFrame([*layout.columns(*piece), *new])
+            pieces, sampling, lambda piece, new: _unmasked([*layout.columns(*piece), *new])
         )
 
     def _row_groups(self, splice: Splice) -> Iterator[_Piece]:
@@ -121,6 +124,16 @@ class Predictions:
 
     def _named(self, answers: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame(map(pl.Series.alias, answers, self.added))
+
+
+def _masked(table: Table) -> Table:
+    """Polars takes the names `*` and `^...$` for patterns, so they travel with a mark in front."""
+    odd = {name: _MASK + name for name in table.schema if re.fullmatch(r"\*|\^.*\$", name)}
+    return dataclasses.replace(table, frame=table.frame.rename(odd)) if odd else table
+
+
+def _unmasked(columns: list[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({cells.name.removeprefix(_MASK): cells for cells in columns})
 
 
 def _state_columns(table: Table, states: States, chosen: Chosen) -> dict[str, str]:

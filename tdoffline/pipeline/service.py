@@ -25,7 +25,7 @@ class Served:
         lookup = Lookup(model)
         # Builds the tables for single states now, and not during some request.
         lookup.answer(0, None)
-        lookup.states.find([0] * len(lookup.states.parts))
+        lookup.states.index.of_text("\0")
         whole = hash(
             (model.table.hash_rows().to_numpy().sum().item(), *map(tuple, model.bins.values()))
         )

@@ -23,18 +23,22 @@ def write_text(frames: Iterator[pl.DataFrame], output: Output, separator: str) -
                 names, marked = _as_text(pl.Series(frame.columns))
                 header = pl.DataFrame([names.to_list()], orient="row")
                 header.write_csv(file, include_header=False, separator=separator)
-            columns, counts = zip(*(_as_text(_flat(cells)) for cells in frame), strict=True)
-            pl.DataFrame(columns).write_csv(file, include_header=False, separator=separator)
+            # Without their names, which Polars could take for patterns.
+            columns, counts = zip(
+                *(_as_text(_flat(c.alias(""), c.name)) for c in frame), strict=True
+            )
+            numbered = pl.DataFrame({str(number): cells for number, cells in enumerate(columns)})
+            numbered.write_csv(file, include_header=False, separator=separator)
             marked += sum(counts)
     return marked
 
 
-def _flat(cells: pl.Series) -> pl.Series:
+def _flat(cells: pl.Series, name: str) -> pl.Series:
     """CSV has no spelling of its own for lists, structs, bytes and durations."""
     if cells.dtype.is_nested():
         if re.search(r"\bBinary[,)}]", str(cells.dtype)):
-            raise DataError(f"CSV cannot hold the bytes within {cells.name!r}. Write Parquet.")
-        wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
+            raise DataError(f"CSV cannot hold the bytes within {name!r}. Write Parquet.")
+        wrapped = cells.to_frame("v").to_struct().struct.json_encode()
         return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(cells.is_null(), None)
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")

@@ -106,7 +106,7 @@ class States:
         if isinstance(state, Mapping) and len(self.columns) == 1:
             state = state.get(self.columns[0], state)
         if self._depth > 1:
-            return self._index.of_text(self._bracketed(state))
+            return self.index.of_text(self._bracketed(state))
         values = [state] if type(state) in _SCALARS else list(self._flat(state, self._dtype))
         if len(values) != len(self._edges):
             if state is not None and not self._any_length:
@@ -114,10 +114,10 @@ class States:
         elif self.bins:
             values = list(map(_bin, values, self._edges))
         texts: list[Any] = list(map(self._text, values))
-        return -1 if None in texts else self._index.of_text(SEPARATOR.join(texts))
+        return -1 if None in texts else self.index.of_text(SEPARATOR.join(texts))
 
     @cached_property
-    def _index(self) -> TextIndex:
+    def index(self) -> TextIndex:
         return TextIndex(self.labels)
 
     def _text(self, value: Any) -> str | None:

@@ -75,6 +75,18 @@ def test_a_state_is_found_in_any_spelling_and_keeps_it(logged_as, asked_as, tmp_
     assert model.value_of(asked_as).to_list() == expected
 
 
+@pytest.mark.parametrize("source", ["in.csv", "in.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("rows", [1, 20_000], ids=["decoded", "spliced"])
+def test_a_name_is_never_a_pattern(greedy, source, output, rows, tmp_path):
+    frame = pl.DataFrame({"state": [7] * rows, "^a$": ["x"] * rows, "*": [1] * rows, "a": 2})
+    (frame.write_csv if source == "in.csv" else frame.write_parquet)(tmp_path / source)
+    path = tdoffline.predict(greedy, tmp_path / source, output=tmp_path / output).path
+    written = (pl.read_csv if output == "out.csv" else pl.read_parquet)(path)
+    assert written.columns == frame.columns + ADDED
+    assert written.row(-1) == (7, "x", 1, 2, "stay", 1, 4)
+
+
 def test_refusals(cli, greedy, tmp_path):
     (tmp_path / "in.csv").write_text("state,Policy_Value\n7,1\n")
     (tmp_path / "other.csv").write_text("room,x\n7,1\n")
