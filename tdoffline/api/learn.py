@@ -117,7 +117,8 @@ def learn(
         model_file = output and model_output(output, overwrite=overwrite, inputs=inputs)
         curve_file = None
         if not isinstance(history, bool):
-            curve_file = Output.claim(history, overwrite=overwrite, inputs=[*inputs, output])
+            others = [*inputs, output]
+            curve_file = Output.claim(history, overwrite=overwrite, inputs=others).as_table()
         if not (reference is None or isinstance(reference, Model)):
             reference = read_model(reference)
         target, target_name = _target_policy(policy, log)

@@ -185,7 +185,7 @@ class _Files:
         return cls(
             model_output(model, **rules) if model else None,
             Output.claim(log, **rules).as_parquet() if log else None,
-            Output.claim(history, **rules) if history else None,
+            Output.claim(history, **rules).as_table() if history else None,
             plot_output(plot, overwrite=overwrite) if plot else None,
         )
 

@@ -137,10 +137,6 @@ def _evaluated_worth(digest: Digest, data: Data, columns: Chosen) -> Worth:
     notes = [note.removeprefix(f"{found.policy}: ") for note in found.notes]
     if not model.has_actions:
         notes = [note for note in notes if "action_prob" not in note]
-    if digest.comparable and not digest.facts.get("origin"):
-        notes.append(
-            "The model has no record of its steps. If this log holds them, it flatters the policy."
-        )
     how = "cross-fitted on" if found.cross_fitted else "estimated from"
     basis = f"{how} {counted(found.rows, 'logged step')} in {counted(found.episodes, 'episode')}"
     return Worth.of(found.to_dict(), subject=subject, basis=basis, notes=notes)

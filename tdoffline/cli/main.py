@@ -65,4 +65,5 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if threads := os.environ.get("TDOFFLINE_THREADS"):
         os.environ.setdefault("POLARS_MAX_THREADS", threads)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     cli()

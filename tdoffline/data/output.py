@@ -77,6 +77,10 @@ class Output:
             raise UsageError(f"This writes Parquet. Name it {stem.with_suffix('.parquet')}.")
         return self
 
+    def as_table(self) -> "Output":
+        """Refuse a name that promises neither of the formats of `write_table`."""
+        return self if self.path.suffix.lower() == ".csv" else self.as_parquet()
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield a temporary path, which becomes the output if the block succeeds."""

@@ -54,6 +54,11 @@ class Part:
 
     def cut(self, bins: Edges, named: Roles) -> "Part":
         """This part with `bins`, whose columns are those of `named`, applied."""
+        if bins and len(self.roles["state"]) != len(named["state"]):
+            raise DataError(
+                f"{self.table.name} has another number of state columns than the first file, so "
+                "--bins cannot cut both. Compact the raw files with these --bins first."
+            )
         cut_as = {
             column: name
             for role in ("state", "action", "next_state", "next_action")

@@ -113,7 +113,7 @@ class Table:
         # A line of spaces fills the first column only.
         unsure = [next(iter(self.schema)), *self.partition]
         sure = [column for column in frame if column.name not in unsure]
-        if not all(column.has_nulls() for column in sure):
+        if not all(column.has_nulls() or str(column.min()) < "!" for column in sure):
             return Batch(self, frame, batch.start)
         rows = np.arange(batch.start, batch.start + len(frame))
         kept = ~np.isin(rows, self._empty_rows)
@@ -144,7 +144,7 @@ class Batch:
             place += f" (line {row + self.table.first_line:,})"
         if column is None:
             raise DataError(f"{place} {problem}")
-        value = repr(self.frame[column][at])[:80]
+        value = repr(self.frame[column].slice(at, 1).to_list()[0])[:80]
         raise DataError(f"{place}, column {column!r}: {problem.replace('{value}', value)}")
 
 

@@ -16,7 +16,7 @@ from tdoffline.learning.coverage import RARE, Coverage
 from tdoffline.views import figures
 from tdoffline.views.gridmap import grid_map, has_arrows, is_on_grid
 from tdoffline.views.markup import clipped
-from tdoffline.views.panels import Curves, Panel
+from tdoffline.views.panels import Curves, Panel, episode_curves
 from tdoffline.views.plots import draw
 from tdoffline.views.text import label
 
@@ -114,10 +114,12 @@ def totals_chart(coverage: Coverage) -> "Figure":
 
 
 def curve_chart(model: Model) -> "Figure | None":
-    """The errors during replay, if the model kept them."""
+    """The errors during replay, or the episodes of an online run, if the model kept them."""
     points = pl.read_json(
         to_json(describe(model).get("curve") or []).encode(), infer_schema_length=None
     )
+    if "reward" in points:
+        return curves_chart(episode_curves(points))
     lines = {}
     for column, name in _ERRORS.items():
         if column in points and len(known := points.drop_nulls(column)):

@@ -37,7 +37,7 @@ SAVED = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "spaces in the rows only": HEADER + CLEAN.removeprefix(HEADER).replace(",", ", "),
     "aligned": "\n".join(",".join(f"{c:<11}" for c in row.split(",")) for row in CLEAN.split()),
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n , , , , \n"),
     "a title that names roles": 'State, action and "reward\n' + CLEAN,
     "Excel's hint": "sep=|\n" + CLEAN.replace(",", "|"),
     "a separator ends each line": CLEAN.replace("\n", ",\n"),

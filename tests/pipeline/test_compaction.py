@@ -131,6 +131,16 @@ def test_binned_rows_are_cut_as_raw_ones_are(pack, name, tmp_path):
     assert_same(tdoffline.learn([once, raw], algo="sarsa", **options), expected, OF_THE_FILE)
 
 
+def test_bins_that_would_miss_the_raw_rows_are_refused(tmp_path):
+    raw = continuous_log(lambda x, y: pl.struct(x, y))
+    once = compact(raw, tmp_path / "once.parquet", bins={"state.x": [1.0]})
+    flat = raw.unnest("state").with_columns(pl.col("next_state").struct.rename_fields(["u", "v"]))
+    flat = flat.unnest("next_state")
+    columns = {"state": "x,y", "next_state": "u,v"}
+    with pytest.raises(tdoffline.DataError, match="Compact the raw files"):
+        tdoffline.learn([once, flat], columns=columns, bins={"state.x": [1.0]})
+
+
 def test_a_model_from_weighted_rows_applies_to_the_columns_of_the_log(cli):
     log = continuous_log(pl.struct).unnest("state")
     following = pl.col("next_state").struct.rename_fields(["next_x", "next_y"])

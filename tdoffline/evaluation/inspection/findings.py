@@ -98,7 +98,7 @@ def of_behavior(behavior: Behavior, rows: int) -> Iterator[Finding]:
     if count := behavior.zero_probabilities:
         text = (
             f"Rows whose action_prob is 0, though the action was taken: {count:,}. Their "
-            "importance weights would be infinite, so `evaluate` cannot use them."
+            "importance weights would be infinite, so `evaluate` takes their logged share."
         )
         yield Finding("zero-probability", True, count, text)
     if count := behavior.rows_at_odds:
