@@ -1,5 +1,6 @@
 """The `tdoffline` command. Help imports nothing but click; a command imports what it runs."""
 
+import gc
 import importlib
 import os
 import signal
@@ -59,6 +60,7 @@ def cli() -> None:
 
 def main() -> None:
     """The entry point: process-wide settings that a library must not make, then the command."""
+    gc.disable()  # Until `running.run` has imported the command.
     # Unwinding, as Ctrl-C does, is what removes half-written output.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     # Idle BLAS threads spin at start-up, on the cores that decoding needs.

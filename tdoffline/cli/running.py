@@ -1,6 +1,7 @@
 """Running a command: the result on standard output, progress and notes on standard error."""
 
 import contextlib
+import gc
 import json
 import logging
 import sys
@@ -21,7 +22,11 @@ def run(name: str, *args: Any, as_json: bool, **options: Any) -> Any:
     logger.setLevel(logging.INFO)
     if sys.stderr.isatty():
         show_progress_with(_progress_bar)
-    result = getattr(tdoffline, name)(*args, **options)
+    function = getattr(tdoffline, name)
+    # Searching the libraries' objects for garbage, now and at exit, would slow a small job.
+    gc.freeze()
+    gc.enable()
+    result = function(*args, **options)
     if as_json:
         click.echo(json.dumps(result.to_dict()))
     else:

@@ -42,8 +42,8 @@ class Call:
             if not value.flags.c_contiguous:
                 raise TypeError(f"{self.function.__name__} needs contiguous arrays.")
             self.largest = max(self.largest, value.size)
-            shape = "".join(f"{self._pack(length)}," for length in value.shape)
-            address = self._word("pointer", "P", value.ctypes.data)
+            shape = "".join([self._word("integer", "q", length) + "," for length in value.shape])
+            address = self._word("pointer", "P", value.size and value.ctypes.data)
             return f"carray({address}, ({shape}), np.{value.dtype.type.__name__})"
         if isinstance(value, tuple):
             self.tuples[type(value).__name__] = type(value)

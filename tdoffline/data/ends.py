@@ -20,7 +20,7 @@ def flagged_ends(batch: Batch, roles: Roles) -> Codes:
             flag.setdefault("truncated", flag["done"])
         else:
             flag["terminated"] = flag["done"] & ~flag.get("truncated", np.False_)
-    terminated = flag.get("terminated", np.zeros(len(batch.frame), np.bool_))
+    terminated = flag["terminated"] if "terminated" in flag else np.zeros(len(batch.frame), bool)
     end = terminated.view(np.uint8)
     if "truncated" in flag:
         end = end | (flag["truncated"] > terminated).view(np.uint8) * np.uint8(TRUNCATED)

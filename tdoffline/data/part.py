@@ -90,7 +90,7 @@ class Part:
 
     def has(self, *roles: str) -> bool:
         """Whether the table has a column for any of `roles`."""
-        return any(role in self.roles for role in roles)
+        return not self.roles.keys().isdisjoint(roles)
 
     def require(self, role: str, hint: str = "") -> None:
         hint = f"Name it with --column {role}=NAME{hint}."
@@ -151,7 +151,7 @@ class Part:
 
     def cells(self, batch: Batch, role: str) -> pl.Series:
         """A role's column, or its columns as a struct."""
-        return joined([self.labelled(batch.frame[name]) for name in self.roles[role]])
+        return joined([self.labelled(batch.frame.get_column(name)) for name in self.roles[role]])
 
     def rows(self, batch: Batch, need: Need, states: Labels, actions: Labels) -> Rows:
         """Everything of `Rows` that one row holds by itself."""
@@ -191,9 +191,8 @@ class Part:
 
     def _ids(self, batch: Batch, role: str, labels: Labels) -> Ids:
         ids = self.encoded(batch, role, labels)
-        columns = batch.frame[self.roles[role]]
-        sure = not self.cut_as and all(c.dtype.is_integer() and not c.has_nulls() for c in columns)
-        if not sure and ids.min() < 0:
+        if self._has_gaps(batch, role, ids):
+            columns = batch.frame[self.roles[role]]
             for name in columns.columns:
                 values.filled(batch, name)
             problem = (
@@ -204,11 +203,16 @@ class Part:
             batch.refuse(ids < 0, next(culprits, columns.columns[0]), problem)
         return ids
 
+    def _has_gaps(self, batch: Batch, role: str, ids: Ids) -> bool:
+        columns = map(batch.frame.get_column, self.roles[role])
+        sure = not self.cut_as and all(c.dtype.is_integer() and not c.has_nulls() for c in columns)
+        return not sure and ids.min() < 0
+
     def _ends(self, batch: Batch, next_state: Ids) -> Codes:
         end = flagged_ends(batch, self.roles)
         if not self.has("terminated", "done"):
             end = np.where((end == 0) & self._may_end(batch, next_state), np.uint8(UNFLAGGED), end)
-        if self.has("next_state") and next_state.min() < 0:
+        if self.has("next_state") and self._has_gaps(batch, "next_state", next_state):
             lost = (next_state < 0) & (end == 0)
             for column in self.roles["next_state"] if lost.any() else []:
                 if (bad := lost & missing(self.labelled(batch.frame[column]))).any():

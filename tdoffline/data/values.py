@@ -40,7 +40,7 @@ def numbers(batch: Batch, column: str) -> Floats:
         cells = _parsed(batch, column)
     elif not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         batch.refuse(np.array([True]), column, f"{{value}} is a {cells.dtype}, not a number.")
-    values = cells.cast(pl.Float64).to_numpy()
+    values = (cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
     with np.errstate(all="ignore"):
         # One fast pass: any NaN, infinity or absurd number spoils the sum of squares.
         if not np.einsum("i,i", values, values) <= _LARGEST**2:
@@ -122,7 +122,7 @@ def flags(batch: Batch, column: str) -> Flags:
     """The column as booleans, from booleans, 0 and 1, or words."""
     cells = filled(batch, column)
     if cells.dtype == pl.Boolean:
-        return cells.to_numpy()
+        return _unpacked(cells)
     if cells.dtype.is_numeric():
         yes, no = cells == 1, cells == 0
     elif _is_words(cells):
@@ -136,7 +136,18 @@ def flags(batch: Batch, column: str) -> Flags:
     if not (yes | no).all():
         problem = "{value} is not a flag. Use true and false, yes and no, or 1 and 0."
         batch.refuse((~(yes | no)).to_numpy(), column, problem)
-    return yes.to_numpy()
+    return _unpacked(yes)
+
+
+def _unpacked(bits: pl.Series) -> Flags:
+    """Most flags are rare, and setting those few is much faster than converting every bit."""
+    count = int(bits.sum())
+    if count > len(bits) // 16:
+        return bits.to_numpy()
+    flags = np.zeros(len(bits), np.bool_)
+    if count:
+        flags[bits.arg_true().to_numpy()] = True
+    return flags
 
 
 def _meaning(word: str) -> bool | None:

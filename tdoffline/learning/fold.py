@@ -36,7 +36,7 @@ def fold_in_halves(log: Log, need: Need, seed: int) -> tuple[Counts, Flags]:
     return counts, end & _SECOND_HALF > 0
 
 
-def _halved(blocks: Iterable[Rows], random: np.random.Generator) -> Iterator[Rows]:
+def _halved(blocks: Iterable[Rows], random: "np.random.Generator") -> Iterator[Rows]:
     for rows in blocks:
         second = random.random(len(rows.state)) < 0.5
         if not len(rows.weight):

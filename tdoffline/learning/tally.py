@@ -30,11 +30,11 @@ class Tally:
 
     def add(self, rows: Rows) -> None:
         self.least_reward = min(self.least_reward, float(rows.reward.min()))
-        self._add(rows, summed=False)
+        self._add(rows._replace(reward=rows.weight * rows.reward) if len(rows.weight) else rows)
 
     def absorb(self, other: "Tally") -> None:
         self.least_reward = min(self.least_reward, other.least_reward)
-        self._add(other.rows(), summed=True)
+        self._add(other.rows())
 
     def rows(self) -> Rows:
         """A row per distinct transition, whose `reward` is the sum over its `weight` rows."""
@@ -45,7 +45,8 @@ class Tally:
         _unpack(self._keys, self._keys.view(np.float64), rows)
         return rows
 
-    def _add(self, rows: Rows, *, summed: bool) -> None:
+    def _add(self, rows: Rows) -> None:
+        """The `reward` of a weighted row is its sum."""
         while True:
             slots = len(self._keys) // _WORDS
             # While the used slots fit the cache, spare ones are cheaper than mispredicted probes.
@@ -57,7 +58,7 @@ class Tally:
                 np.array([room - self.size]),
                 *np.zeros((3, _CHUNK + _AHEAD), np.int64),
             )
-            done = _fold(rows, int(summed), table)
+            done = _fold(rows, len(rows.weight) > 0, table)
             self.size = room - int(table.room[0])
             if done == len(rows.state):
                 return
@@ -72,7 +73,7 @@ class Tally:
             )
         held, self.size = self.rows(), 0
         self._keys = aligned_zeros(_WORDS * slots, np.int64)
-        self._add(held, summed=True)
+        self._add(held)
 
 
 class _Table(NamedTuple):
@@ -88,7 +89,7 @@ class _Table(NamedTuple):
 
 
 @kernel
-def _fold(rows: Rows, summed: int, table: _Table) -> int:
+def _fold(rows: Rows, weighted: bool, table: _Table) -> int:
     """Returns how many rows it took before the table ran out of room.
 
     Hashing a chunk ahead of probing lets the first be vectorized and the second be prefetched.
@@ -102,10 +103,8 @@ def _fold(rows: Rows, summed: int, table: _Table) -> int:
             at = _probe(table, k)
             if at < 0:
                 return start + k
-            reward = rows.reward[unsigned(start + k)]
-            weight = rows.weight[unsigned(start + k)] if len(rows.weight) else 1.0
-            table.sums[unsigned(at + 2)] += weight
-            table.sums[unsigned(at + 3)] += reward if summed else weight * reward
+            table.sums[unsigned(at + 2)] += rows.weight[unsigned(start + k)] if weighted else 1.0
+            table.sums[unsigned(at + 3)] += rows.reward[unsigned(start + k)]
     return len(rows.state)
 
 

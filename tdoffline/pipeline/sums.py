@@ -68,7 +68,7 @@ class Total(Tally):
             self.least_reward = min(self.least_reward, sums.least_reward)
             self.remarks += sums.remarks
             if len(sums.table):
-                self._add(self._encoded(sums.table), summed=True)
+                self._add(self._encoded(sums.table))
 
     def sums(self) -> Sums:
         return Sums.of(self, self.states, self.actions, self.remarks)
