@@ -15,7 +15,8 @@ class Steps(NamedTuple):
     """Consecutive rows. `pair` indexes the pairs of the counted MDP.
 
     `last` marks the final row of an episode, whether it terminated or was cut off. An episode may
-    go on into the next `Steps`. `last`, `action_prob` and `next_pair` are empty unless asked for.
+    go on into the next `Steps`. The row after a `last` is a start, unless `midway` says that rows
+    were lost before it. `last` and the fields after it are empty unless asked for.
     """
 
     state: Ids
@@ -26,3 +27,4 @@ class Steps(NamedTuple):
     last: Flags
     action_prob: Floats
     next_pair: Ids = np.empty(0, np.int32)
+    midway: Flags = np.empty(0, np.bool_)

@@ -30,6 +30,7 @@ class Need:
     actions: bool = True
     next_actions: bool = False
     episodes: bool = False
+    starts: bool = False
     action_probs: bool = False
     flaws: bool = False
 
@@ -38,7 +39,8 @@ class Rows(NamedTuple):
     """Ids are those of the log's `Labels`, and -1 is missing. What was not needed is empty.
 
     `last` marks each episode's final row, once rows are in order. `part` then numbers the files,
-    and `row` the rows of each.
+    and `row` the rows of each. Lost rows cut an episode into stretches, each with its own `last`.
+    If starts are needed, `midway` tells the later stretches' first rows from true starts.
     """
 
     state: Ids
@@ -54,6 +56,7 @@ class Rows(NamedTuple):
     part: Ids = np.empty(0, np.int32)
     last: Flags = np.empty(0, np.bool_)
     row: Longs = np.empty(0, np.int64)
+    midway: Flags = np.empty(0, np.bool_)
 
     def take(self, which: slice | Array) -> "Rows":
         return Rows._make(column[which] if len(column) else column for column in self)

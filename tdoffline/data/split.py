@@ -35,8 +35,12 @@ class Split:
 def split_log(log: Log, split: Split) -> tuple["Portion", "Portion"]:
     """The rows to learn from, and those held out."""
     log.refuse_weights("--split")
-    sizes = log.map(lambda rows: (len(rows.last), rows.last.sum()), Need(False, episodes=True))
-    rows, episodes = np.sum(list(sizes), axis=0).tolist()
+    sizes = log.map(
+        lambda rows: (len(rows.last), int(rows.last.sum()), int((~rows.midway).sum())),
+        Need(False, episodes=True, starts=True),
+    )
+    rows, stretches, possible_starts = np.sum(list(sizes), axis=0).tolist()
+    episodes = min(stretches, possible_starts)
     few = episodes < _FEW_EPISODES and rows >= episodes * _LONG_EPISODE
     block = rows // _BLOCKS if few else 0
     return Portion(log, split, block, held_out=False), Portion(log, split, block, held_out=True)
@@ -57,6 +61,8 @@ class Portion(Log):
                 unit, rest = np.divmod(before + np.arange(len(rows.last)), self.block)
                 before += len(rows.last)
                 rows = _cut(rows, (rest == self.block - 1) & ~rows.last)
+                if need.starts:
+                    rows = rows._replace(midway=rows.midway & (rest > 0))
             else:
                 unit = before + np.cumsum(rows.last) - rows.last
                 before += int(rows.last.sum())

@@ -91,7 +91,7 @@ class Stream:
                 yield rows.take(~reset)
 
     def _linking_jobs(self, need: Need, remarks: Remarks) -> Iterator[Job]:
-        linker = None
+        linker = before = None
         for rows, settled in with_lookahead(self._in_order(need, remarks)):
             linker = linker or Linker.judged_by(rows, self._order, flaws=need.flaws)
             if need.episodes and not (linker.chained or need.flaws):
@@ -100,12 +100,15 @@ class Stream:
                     "on from each other, so its episodes are unknown. Name one with --column "
                     "episode=NAME, or use a one-step method such as q-learning or td0."
                 )
+            if need.starts:
+                midway, before = linker.midway(before, rows), rows.take(slice(settled - 1, settled))
+                rows = rows._replace(midway=midway)
             yield functools.partial(linker.linked, rows, settled)
         if need.flaws and not self.vector.resets:
             remarks.absorb(self._order.reused_ids())
 
     def _in_order(self, need: Need, remarks: Remarks) -> Iterator[Rows]:
-        need = dataclasses.replace(need, episodes=True)
+        need = dataclasses.replace(need, episodes=True, starts=False)
 
         def stored(remarks: Remarks) -> Iterator[Rows]:
             blocks = ordered_map(

@@ -8,7 +8,8 @@ With w(t) the product of pi(A | S) / b(A | S) up to step t, and w that of the wh
 
 The weighted forms divide by the sum of the weights, not by the number of episodes. An episode
 that has ended keeps its last weight in that sum (Thomas and Brunskill, 2016). The return of an
-episode that was cut off is completed with the value of its last state.
+episode that was cut off is completed with the value of its last state. So is that of one that
+lost a row, whose later rows get no weight.
 
 Weights are held as logarithms, since a product of a thousand ratios can overflow.
 """
@@ -67,14 +68,14 @@ class Weighing:
         reward = block.reward + ahead * last
         rows = _Rows(np.empty(len(last), np.int64), np.empty(len(last)), np.empty(len(last)))
         with np.errstate(divide="ignore"):
-            _follow(np.log(ratios), reward, last, candidate.gamma, running, rows)
-        final = rows.log_weight[last]
-        self._episodes += len(final)
+            _follow(np.log(ratios), reward, block, candidate.gamma, running, rows)
+        final, starts = rows.log_weight[last], (rows.step == 0) & ~block.midway
+        self._episodes += int(starts.sum())
         self._whole.add(np.zeros(len(final), np.int64), final, 1.0, rows.total[last])
         self._squared.add(np.zeros(len(final), np.int64), 2 * final, 1.0)
         if self._per_step:
             error = block.reward + ahead - candidate.q[block.pair]
-            self._start_value += candidate.value[block.state[rows.step == 0]].sum()
+            self._start_value += candidate.value[block.state[starts]].sum()
             self._by_step.add(rows.step, rows.log_weight, 1.0, reward, error)
             self._ended.add(rows.step[last], final, 1.0)
 
@@ -148,16 +149,16 @@ class _Rows(NamedTuple):
 
 @kernel
 def _follow(
-    log_ratio: Floats, reward: Floats, last: Array, gamma: float, running: Floats, rows: _Rows
+    log_ratio: Floats, reward: Floats, block: Steps, gamma: float, running: Floats, rows: _Rows
 ) -> None:
     """`running` carries an episode from block to block."""
     step, log_weight, total, discount = int(running[0]), running[1], running[2], running[3]
-    for i in range(len(last)):
+    for i in range(len(reward)):
         if step == 0:
-            log_weight, total, discount = 0.0, 0.0, 1.0
+            log_weight, total, discount = -math.inf if block.midway[i] else 0.0, 0.0, 1.0
         log_weight += log_ratio[i]
         total += discount * reward[i]
         discount = discount * gamma if discount > _NEGLIGIBLE else 0.0
         rows.step[i], rows.log_weight[i], rows.total[i] = step, log_weight, total
-        step = 0 if last[i] else step + 1
+        step = 0 if block.last[i] else step + 1
     running[0], running[1], running[2], running[3] = step, log_weight, total, discount

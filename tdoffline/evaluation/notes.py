@@ -24,6 +24,11 @@ def notes_on_log(known: Known, all_estimators: bool = False) -> Iterator[str]:
             f"Rows left out of the estimate, since they lead to a state that is never acted from: "
             f"{left_out:,} ({left_out / sample.rows:.2%})."
         )
+    if sample.resumed:
+        yield (
+            f"Stretches that begin after lost rows, and so do not count as starts: "
+            f"{sample.resumed:,}. If first rows were lost too, a step column must show it."
+        )
     if all_estimators and sample.cut_off:
         yield (
             f"Episodes that were cut off: {sample.cut_off:,}. Importance sampling completes their "

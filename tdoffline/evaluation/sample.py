@@ -10,7 +10,7 @@ import numpy as np
 
 from tdoffline.core.arrays import Floats, ratio, sum_by
 from tdoffline.core.counts import Counts
-from tdoffline.core.errors import UsageError
+from tdoffline.core.errors import DataError, UsageError
 from tdoffline.core.jit import kernel
 from tdoffline.core.matching import positions
 from tdoffline.core.steps import Steps
@@ -32,6 +32,8 @@ class Range(NamedTuple):
 class Sample:
     """`starts` counts the episodes that begin in each state, of `episodes` in all.
 
+    `resumed` counts the stretches that begin after lost rows, and so are not episodes.
+
     `reward_scatter` is each pair's sum of squares that the counts' mean rewards hide. `returns`
     bounds the return from any state, if no reward or episode is more extreme than the logged ones.
     """
@@ -42,6 +44,7 @@ class Sample:
     starts: Floats
     episodes: int
     cut_off: int
+    resumed: int
     reward_scatter: Floats
     returns: Range
     returns_are_given: bool
@@ -58,18 +61,18 @@ class Sample:
             np.zeros(mdp.states),
             np.full(2, np.inf),
             np.full(2, -np.inf),
-            np.zeros(3, np.int64),
+            np.zeros(4, np.int64),
         )
-        for block in steps(log, counts, Need(episodes=True)):
+        for block in steps(log, counts, Need(episodes=True, starts=True)):
             _add(tally, block)
         scatter = tally.scatter - _between_outcomes(counts)
         size = counts.visits * (_ROUNDING * mdp.expected_reward) ** 2
         scatter[scatter <= _ROUNDING * tally.scatter + size] = 0.0
-        episodes, cut_off = int(tally.starts.sum()), int(tally.lengths[_CUT_OFF])
+        if not (episodes := int(tally.starts.sum())):
+            raise DataError(f"These rows of {log.name} hold no episode's first step. Log more.")
+        sizes = episodes, int(tally.lengths[_CUT_OFF]), int(tally.lengths[_RESUMED])
         bounds = Range(*returns) if returns else tally.range(gamma)
-        return cls(
-            log, counts, gamma, tally.starts, episodes, cut_off, scatter, bounds, bool(returns)
-        )
+        return cls(log, counts, gamma, tally.starts, *sizes, scatter, bounds, bool(returns))
 
     def portion(self, log: Portion) -> "Sample":
         """The sample of part of this log. Blocks do not begin where episodes do."""
@@ -85,7 +88,7 @@ class Sample:
 
     def steps(self) -> Iterator[Steps]:
         """The rows again, in episode order, with their action probabilities if there are any."""
-        need = Need(episodes=True, action_probs=self.log.has("action_prob"))
+        need = Need(episodes=True, starts=True, action_probs=self.log.has("action_prob"))
         return steps(self.log, self.counts, need)
 
     @cached_property
@@ -105,7 +108,7 @@ def _between_outcomes(counts: Counts) -> Floats:
     return sum_by(mdp.pair, counts.count * gap**2, mdp.pairs)
 
 
-_CURRENT, _LONGEST, _CUT_OFF = range(3)
+_CURRENT, _LONGEST, _CUT_OFF, _RESUMED = range(4)
 
 
 class _Tally(NamedTuple):
@@ -135,7 +138,9 @@ class _Tally(NamedTuple):
 def _add(tally: _Tally, block: Steps) -> None:
     length = tally.lengths[_CURRENT]
     for i in range(len(block.pair)):
-        if length == 0:
+        if length == 0 and block.midway[i]:
+            tally.lengths[_RESUMED] += 1
+        elif length == 0:
             tally.starts[block.state[i]] += 1
         length += 1
         reward, kind = block.reward[i], 1 if block.terminated[i] else 0

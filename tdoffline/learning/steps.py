@@ -28,9 +28,8 @@ def steps(log: Log, counts: Counts, need: Need) -> Iterator[Steps]:
         count = len(rows.state)
         state, pair, next_state = np.empty((3, count), np.int32)
         terminated, next_pair = np.empty(count, np.bool_), np.empty_like(rows.next_action)
-        block = Steps(
-            state, pair, rows.reward, next_state, terminated, rows.last, rows.action_prob, next_pair
-        )
+        asked_for = rows.last, rows.action_prob, next_pair, rows.midway
+        block = Steps(state, pair, rows.reward, next_state, terminated, *asked_for)
         grown = log.states.size > len(state_id) or (
             need.actions and log.actions.size > len(action_id)
         )

@@ -169,3 +169,24 @@ def test_improve_writes_an_ordinary_model(cli, lake):
         [found["estimate"], *found["interval"]]
     )
     assert "departs from the behavior policy" in cli("improve", lake).stdout
+
+
+@pytest.mark.parametrize("share", [0.9, 0.3])
+def test_a_log_sampled_by_rows_is_valued_from_true_starts_only(share):
+    whole = LAKE.log(8000, 0).with_columns(step=pl.int_range(pl.len()).over("episode"))
+    log = whole.filter(np.random.default_rng(0).random(len(whole)) < share)
+    found = tdoffline.evaluate(log, policy="behavior", gamma=0.95, all_estimators=True)
+    truth = LAKE.value(LAKE.behavior)
+    assert found.episodes == (log["step"] == 0).sum()
+    assert found.interval[0] < truth < found.interval[1]
+    assert found.estimates["is"] == pytest.approx(truth, rel=0.2)
+    assert any("after lost rows" in note for note in found.notes)
+    assert tdoffline.improve(log, gamma=0.95).interval
+
+
+def test_a_gap_in_an_episode_is_no_start_even_without_steps():
+    rows = [(0, "A", "x", 0.0, "B", False), (0, "C", "x", 5.0, "end", True)]
+    rows += [(1, "A", "x", 0.0, "B", False), (1, "B", "x", 1.0, "end", True)]
+    columns = ["episode", "state", "action", "reward", "next_state", "terminated"]
+    found = tdoffline.evaluate(pl.DataFrame(rows, columns, orient="row"), policy="uniform", gamma=1)
+    assert (found.episodes, found.estimate) == (2, pytest.approx(1))

@@ -106,9 +106,8 @@ def steps_of(rows, last):
     state, action, reward, following, ended, chance = map(np.array, zip(*rows, strict=True))
     ids = (column.astype(np.int32) for column in (state, 2 * state + action, following))
     state, pair, following = ids
-    return Steps(
-        state, pair, reward, following, ended, np.array(last), chance, np.empty(0, np.int32)
-    )
+    block = Steps(state, pair, reward, following, ended, np.array(last), chance)
+    return block._replace(midway=np.zeros(len(state), bool))
 
 
 def test_the_unweighted_estimators_are_exactly_unbiased_even_with_a_wrong_model():
