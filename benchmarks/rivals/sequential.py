@@ -29,8 +29,8 @@ def prefetch(_, address):
 def replay(q, gamma, state, action, reward, next_state, terminated):
     large, base, row = q.size > 1 << 16, np.int64(q.ctypes.data), q.strides[0]
     for i in range(len(state)):
-        if large and i + 24 < len(state):
-            prefetch(base + next_state[i + 24] * row)
+        if large and i + 64 < len(state):
+            prefetch(base + next_state[i + 64] * row)
         s, a, s2 = np.uint64(state[i]), np.uint64(action[i]), np.uint64(next_state[i])
         best = q[s2, 0]
         for other in range(1, q.shape[1]):

@@ -1,7 +1,6 @@
 """Running a command: the result on standard output, progress and notes on standard error."""
 
 import contextlib
-import gc
 import json
 import logging
 import sys
@@ -12,6 +11,7 @@ import click
 from rich.console import Console
 
 import tdoffline
+from tdoffline.cli.memory import settle_memory
 from tdoffline.core.progress import Advance, show_progress_with
 
 
@@ -23,9 +23,7 @@ def run(name: str, *args: Any, as_json: bool, **options: Any) -> Any:
     if sys.stderr.isatty():
         show_progress_with(_progress_bar)
     function = getattr(tdoffline, name)
-    # Searching the libraries' objects for garbage, now and at exit, would slow a small job.
-    gc.freeze()
-    gc.enable()
+    settle_memory()
     result = function(*args, **options)
     if as_json:
         click.echo(json.dumps(result.to_dict()))

@@ -2,6 +2,8 @@
 
 from tdoffline.core.arrays import Array
 
+AHEAD = 64  # The rows that a hot loop gets through while memory answers a prefetch.
+
 
 def prefetch(array: Array, index: int) -> None:
     """Ask the processor to start loading `array[index]`. The interpreter ignores this."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from tdoffline.core.arrays import Flags, Floats
 from tdoffline.core.errors import DataError
-from tdoffline.core.hints import prefetch, unsigned
+from tdoffline.core.hints import AHEAD, prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.core.mdp import MDP
 from tdoffline.core.steps import NO_ACTION, Steps
@@ -19,7 +19,6 @@ from tdoffline.learning.update import end_episode, first_entry, learn_step
 
 _MOST_CUT_OFF = 0.01
 _CACHED_ENTRIES = 1 << 16
-_AHEAD = 24
 _NONE = np.empty(0, np.bool_)
 
 # Each block of a pass comes with the rows to leave out, or with an empty array if there are none.
@@ -60,7 +59,7 @@ def replay_in_order(
     return Fit(fit.q, fit.converged or settings.alpha is None, notes=notes)
 
 
-def finished(learner: Learner, before: Floats, settings: Settings) -> Fit:
+def finished(learner: Learner, before: Floats | float, settings: Settings) -> Fit:
     """The fit after the last pass, which started from the values `before`."""
     q = learner.estimate()
     converged = bool(np.abs(q - before).max() <= TOLERANCE * np.abs(q).max())
@@ -115,8 +114,8 @@ def replay(learner: Learner, steps: Steps, left_out: Flags, coins: Flags) -> Non
     """Learn from each row. A large table is fetched ahead, or memory would set the pace."""
     count, large = len(steps.pair), len(learner.q) > _CACHED_ENTRIES
     for i in range(count):
-        if large and i + _AHEAD < count:
-            ahead = unsigned(i + _AHEAD)
+        if large and i + AHEAD < count:
+            ahead = unsigned(i + AHEAD)
             prefetch(learner.q, steps.pair[ahead])
             prefetch(learner.q, first_entry(learner, steps.next_state[ahead]))
             if learner.counting:

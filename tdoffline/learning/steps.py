@@ -1,6 +1,7 @@
 """A log's rows in the ids of its counts, for whatever needs their order."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from tdoffline.core.arrays import Ids, Longs
 from tdoffline.core.counts import Counts
 from tdoffline.core.errors import DataError
-from tdoffline.core.hints import unsigned
+from tdoffline.core.hints import AHEAD, prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.core.matching import positions
 from tdoffline.core.mdp import MDP
@@ -18,9 +19,19 @@ from tdoffline.data.log import Log
 from tdoffline.data.rows import TERMINATED, UNFLAGGED, Need, Rows
 
 
+class _Pairs(NamedTuple):
+    """Where every state has all `width` actions, the table is `full` and needs no search."""
+
+    first: Longs
+    actions: Ids
+    width: int = 0
+    full: bool = False
+
+
 def steps(log: Log, counts: Counts, need: Need) -> Iterator[Steps]:
     """One more pass over the log that `counts` was folded from. See `Log.map` for the order."""
-    mdp = counts.mdp
+    mdp, width = counts.mdp, len(counts.actions)
+    pairs = _Pairs(mdp.first_pair, mdp.action, width, mdp.pairs == mdp.states * width)
     state_id = _places(log.states, counts.states)
     action_id = _places(log.actions, counts.actions) if need.actions else np.zeros(1, np.int32)
 
@@ -33,7 +44,7 @@ def steps(log: Log, counts: Counts, need: Need) -> Iterator[Steps]:
         grown = log.states.size > len(state_id) or (
             need.actions and log.actions.size > len(action_id)
         )
-        if grown or not _locate(rows, state_id, action_id, mdp.first_pair, mdp.action, block):
+        if grown or not _locate(rows, state_id, action_id, pairs, block):
             raise DataError(f"{log.name} changed while it was being read. Run again.")
         return block
 
@@ -47,17 +58,20 @@ def _places(labels: Labels, known: pl.Series) -> Ids:
 def pairs_of(mdp: MDP, state: Ids, action: Ids) -> Ids:
     """The pair of each state and action: NO_ACTION where the action is -1, else UNLOGGED."""
     pair = np.empty_like(state)
-    _find_all(mdp.first_pair, mdp.action, state, action, pair)
+    _find_all(_Pairs(mdp.first_pair, mdp.action), state, action, pair)
     return pair
 
 
 @kernel
-def _find_all(first: Longs, actions: Ids, state: Ids, action: Ids, pair: Ids) -> None:
+def _find_all(pairs: _Pairs, state: Ids, action: Ids, pair: Ids) -> None:
     for i in range(len(state)):
-        pair[i] = NO_ACTION if action[i] < 0 else _find(first, actions, state[i], action[i])
+        pair[i] = NO_ACTION if action[i] < 0 else _find(pairs, state[i], action[i])
 
 
-def _find(first: Longs, actions: Ids, state: int, action: int) -> int:
+def _find(pairs: _Pairs, state: int, action: int) -> int:
+    if pairs.full:
+        return state * pairs.width + action
+    first, actions = pairs.first, pairs.actions
     low: int = first[unsigned(state)]
     stop = high = first[unsigned(state + 1)]
     if low + action < stop and actions[unsigned(low + action)] == action:
@@ -69,19 +83,24 @@ def _find(first: Longs, actions: Ids, state: int, action: int) -> int:
 
 
 @kernel
-def _locate(
-    rows: Rows, state_id: Ids, action_id: Ids, first: Longs, actions: Ids, out: Steps
-) -> bool:
+def _locate(rows: Rows, state_id: Ids, action_id: Ids, pairs: _Pairs, out: Steps) -> bool:
     """Returns False if a row is not among the counts."""
+    first, final = pairs.first, len(rows.state) - 1
     for i in range(len(rows.state)):
-        state, action = state_id[unsigned(rows.state[i])], action_id[unsigned(rows.action[i])]
+        out.state[i] = state_id[unsigned(rows.state[i])]
+        out.next_state[i] = state_id[unsigned(rows.next_state[i])]
+    for i in range(len(rows.state)):
+        if not pairs.full:
+            prefetch(first, out.state[unsigned(min(i + AHEAD, final))])
+            soon = max(0, out.state[unsigned(min(i + AHEAD // 2, final))])
+            prefetch(pairs.actions, first[unsigned(soon)])
+        state, action = out.state[i], action_id[unsigned(rows.action[i])]
         if state < 0 or action < 0:
             return False
-        following = state_id[unsigned(rows.next_state[i])]
-        ended = rows.end[i] & TERMINATED > 0
+        following, ended = out.next_state[i], rows.end[i] & TERMINATED > 0
         if rows.end[i] & UNFLAGGED:
             ended = following < 0 or first[following] == first[following + 1]
-        out.state[i], out.pair[i] = state, _find(first, actions, state, action)
+        out.pair[i] = _find(pairs, state, action)
         out.next_state[i], out.terminated[i] = state if ended else following, ended
         if out.pair[i] < 0 or out.next_state[i] < 0:
             return False
@@ -89,7 +108,5 @@ def _locate(
             out.next_pair[i] = NO_ACTION
             if not ended and rows.next_action[i] >= 0:
                 taken = action_id[unsigned(rows.next_action[i])]
-                out.next_pair[i] = (
-                    _find(first, actions, following, taken) if taken >= 0 else UNLOGGED
-                )
+                out.next_pair[i] = _find(pairs, following, taken) if taken >= 0 else UNLOGGED
     return True

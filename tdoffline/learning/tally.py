@@ -7,7 +7,7 @@ import numpy as np
 from tdoffline.core.arrays import Floats, Longs, aligned_zeros
 from tdoffline.core.errors import DataError
 from tdoffline.core.hashing import slot_of
-from tdoffline.core.hints import prefetch, unsigned
+from tdoffline.core.hints import AHEAD, prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.data.rows import TRUNCATED, Rows
 
@@ -17,7 +17,6 @@ MOST_TRANSITIONS = 80_000_000
 _WORDS = 4
 _SPARSE_SLOTS = 1 << 19
 _CHUNK = 2048
-_AHEAD = 32
 
 
 class Tally:
@@ -50,13 +49,13 @@ class Tally:
         while True:
             slots = len(self._keys) // _WORDS
             # While the used slots fit the cache, spare ones are cheaper than mispredicted probes.
-            room = slots // 16 if slots < _SPARSE_SLOTS else slots * 5 // 8
+            room = slots // 8 if slots < _SPARSE_SLOTS else slots * 5 // 8
             table = _Table(
                 self._keys,
                 self._keys.view(np.float64),
                 slots.bit_length() - 1,
                 np.array([room - self.size]),
-                *np.zeros((3, _CHUNK + _AHEAD), np.int64),
+                *np.zeros((3, _CHUNK + AHEAD), np.int64),
             )
             done = _fold(rows, len(rows.weight) > 0, table)
             self.size = room - int(table.room[0])
@@ -99,7 +98,7 @@ def _fold(rows: Rows, weighted: bool, table: _Table) -> int:
         for k in range(count):
             _hash(rows, unsigned(start + k), table, k)
         for k in range(count):
-            prefetch(table.keys, table.home[unsigned(k + _AHEAD)])
+            prefetch(table.keys, table.home[unsigned(k + AHEAD)])
             at = _probe(table, k)
             if at < 0:
                 return start + k

@@ -5,11 +5,15 @@ an entry for every pair, so it only has to know the actions, and the first rows 
 them all.
 """
 
-import numpy as np
+import threading
+from typing import NamedTuple
 
-from tdoffline.core.arrays import Flags, Ids
+import numpy as np
+import polars as pl
+
+from tdoffline.core.arrays import Codes, Flags, Ids, Longs
 from tdoffline.core.counts import Counts
-from tdoffline.core.hints import unsigned
+from tdoffline.core.hints import AHEAD, prefetch, unsigned
 from tdoffline.core.jit import kernel
 from tdoffline.core.mdp import MDP
 from tdoffline.core.steps import Steps
@@ -25,44 +29,66 @@ from tdoffline.learning.unknown import MOST_DENSE_PAIRS
 _NONE = np.empty(0, np.bool_)
 
 
+class _Seen(NamedTuple):
+    """A pair's visits are 256 * high + low. Wider counters would push Q out of the cache."""
+
+    low: Codes = np.zeros(0, np.uint8)
+    high: Ids = np.zeros(0, np.int32)
+    reached: Flags = _NONE
+
+
+class _Placer:
+    """Gives rows their entries and counts them, on the reading threads and so in any order."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._lock = log, threading.Lock()
+        self._column = np.empty(0, np.int32)
+        self.actions, self.seen = pl.Series(), _Seen()
+
+    def steps(self, rows: Rows) -> Steps | None:
+        log, count = self._log, len(rows.state)
+        pair, ended = np.empty(count, np.int32), np.empty(count, np.bool_)
+        steps = Steps(rows.state, pair, rows.reward, rows.next_state, ended, _NONE, np.empty(0))
+        with self._lock:
+            if not len(self.actions):
+                taken = marked(log.actions.size, rows.action)
+                self.actions, self._column = in_label_order(log.actions, taken)
+            states, width, (low, high, reached) = log.states.size, len(self.actions), self.seen
+            if states * width > MOST_DENSE_PAIRS or log.actions.size > len(self._column):
+                return None
+            if states > len(reached):
+                more = states + states // 8 - len(reached)
+                low, high = np.pad(low, (0, more * width)), np.pad(high, (0, more * width))
+                self.seen = _Seen(low, high, np.pad(reached, (0, more)))
+            return steps if _place(rows, self._column, width, steps, self.seen) else None
+
+
 def replay_at_once(log: Log, settings: Settings) -> tuple[Counts, Fit] | None:
     """Counts of the pairs alone, and their fit. None if the log must be folded after all."""
-    learner = Learner.start(settings, np.arange(2), counting=True)
-    reached, actions = np.zeros(0, np.bool_), None
-    for rows in log.map(lambda rows: rows, Need()):
-        if actions is None:
-            actions, column = in_label_order(log.actions, marked(log.actions.size, rows.action))
-        if (states := log.states.size) > len(reached):
-            if states * len(actions) > MOST_DENSE_PAIRS:
-                return None
-            learner, reached = _grown(
-                learner, reached, states + states // 8, len(actions), settings
-            )
-        pair, ended = np.empty_like(rows.state), np.empty(len(rows.state), np.bool_)
-        if not _place(rows, column, len(actions), pair, ended, reached):
+    placer, learner = _Placer(log), Learner.start(settings, np.zeros(2, np.int64))
+    for steps in log.map(placer.steps, Need()):
+        if steps is None:
             return None
-        steps = Steps(
-            rows.state, pair, rows.reward, rows.next_state, ended, _NONE, rows.action_prob
-        )
+        low, high, reached = placer.seen
+        if len(low) > len(learner.q):
+            learner = _grown(learner, np.arange(len(reached) + 1) * len(placer.actions), settings)
         replay(learner, steps, _NONE, _NONE)
-    assert actions is not None  # A log without rows has been refused.
 
-    visits = learner.visits.reshape(-1, len(actions))
+    shape = len(reached), len(placer.actions)
+    visits = (256.0 * high + low).reshape(shape)
     labels, place = in_label_order(log.states, reached | visits.any(axis=1))
     order = np.argsort(place)[-len(labels) :]
-    learner = learner._replace(q=learner.q.reshape(visits.shape)[order].ravel())
-    mdp, count = _pairs_only(len(labels), len(actions)), visits[order].ravel().astype(np.float64)
-    counts = Counts(mdp, count, np.full(mdp.pairs, -1, np.int32), labels, actions, 0.0)
-    return counts, finished(learner, np.full(mdp.pairs, settings.init), settings)
+    q, count = learner.q.reshape(shape)[order].ravel(), visits[order].ravel()
+    mdp = _pairs_only(len(labels), len(placer.actions))
+    no_next_action = np.full(mdp.pairs, -1, np.int32)
+    counts = Counts(mdp, count, no_next_action, labels, placer.actions, 0.0)
+    return counts, finished(learner._replace(q=q), settings.init, settings)
 
 
-def _grown(
-    old: Learner, reached: Flags, states: int, width: int, settings: Settings
-) -> tuple[Learner, Flags]:
-    new = Learner.start(settings, np.arange(states + 1) * width, counting=True)
-    used = len(reached) * width
-    new.q[:used], new.visits[:used] = old.q[:used], old.visits[:used]
-    return new, np.pad(reached, (0, states - len(reached)))
+def _grown(old: Learner, first: Longs, settings: Settings) -> Learner:
+    new = Learner.start(settings, first)
+    new.q[: len(old.q)], new.visits[: len(old.visits)] = old.q, old.visits
+    return new
 
 
 def _pairs_only(states: int, width: int) -> MDP:
@@ -79,13 +105,18 @@ def _pairs_only(states: int, width: int) -> MDP:
 
 
 @kernel
-def _place(rows: Rows, column: Ids, width: int, pair: Ids, ended: Flags, reached: Flags) -> bool:
+def _place(rows: Rows, column: Ids, width: int, out: Steps, seen: _Seen) -> bool:
     """Returns False at a new action, or at a row whose end only the whole log can settle."""
-    for i in range(len(pair)):
-        action = rows.action[i]
-        if action >= len(column) or column[unsigned(action)] < 0 or rows.end[i] & UNFLAGGED:
+    for i in range(len(out.pair)):
+        ahead = unsigned(min(i + AHEAD, len(out.pair) - 1))
+        prefetch(seen.low, rows.state[ahead] * width)
+        place = column[unsigned(rows.action[i])]
+        if place < 0 or rows.end[i] & UNFLAGGED:
             return False
-        pair[i] = rows.state[i] * width + column[unsigned(action)]
-        ended[i] = rows.end[i] & TERMINATED > 0
-        reached[unsigned(rows.state[i] if ended[i] else rows.next_state[i])] = True
+        out.pair[i] = pair = rows.state[i] * width + place
+        seen.low[unsigned(pair)] = low = (seen.low[unsigned(pair)] + 1) & 255
+        if low == 0:
+            seen.high[pair] += 1
+        out.terminated[i] = ended = rows.end[i] & TERMINATED > 0
+        seen.reached[unsigned(rows.state[i] if ended else rows.next_state[i])] = True
     return True
