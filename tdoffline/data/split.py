@@ -7,8 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from tdoffline.core.arrays import Longs
 from tdoffline.core.errors import DataError, UsageError, check_at_least
-from tdoffline.data.log import Log
+from tdoffline.core.threads import ordered_map
+from tdoffline.data.log import WORKERS, Log
 from tdoffline.data.rows import TRUNCATED, Need, Rows
 
 R = TypeVar("R")
@@ -54,6 +56,11 @@ class Portion(Log):
         self.whole, self.split, self.block, self.held_out = log, split, block, held_out
 
     def map(self, function: Callable[[Rows], R], need: Need) -> Iterator[R]:
+        return ordered_map(
+            lambda job: function(job[0].take(job[1])), self._chosen_rows(need), WORKERS
+        )
+
+    def _chosen_rows(self, need: Need) -> Iterator[tuple[Rows, Longs]]:
         phase = np.random.default_rng(self.split.seed).random()
         before, empty = 0, True
         for rows in self.whole.map(lambda rows: rows, dataclasses.replace(need, episodes=True)):
@@ -72,7 +79,7 @@ class Portion(Log):
             chosen = np.flatnonzero((held == self.held_out)[unit - unit[0]])
             if len(chosen):
                 empty = False
-                yield function(rows.take(chosen))
+                yield rows, chosen
         if empty:
             side = "hold out" if self.held_out else "learn from"
             raise DataError(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -65,9 +66,15 @@ class Stream:
         return need.next_actions and any(p.lacks_next_actions for p in self._parts.values())
 
     def _batches(self, need: Need) -> Iterator[tuple[int, Batch]]:
-        for number, part in self._parts.items():
-            encoding = part.encoding(self._states, self._actions)
-            for batch in encoding.batches(*part.roles_for(need)):
+        def started(part: Part) -> Iterator[Batch]:
+            batches = part.encoding(self._states, self._actions).batches(*part.roles_for(need))
+            # Polars decodes a small file on one core, so the next ones are begun alongside it.
+            ahead = list(itertools.islice(batches, 2)) if part.table.is_small_file else []
+            return itertools.chain(ahead, batches)
+
+        begun = ordered_map(started, self._parts.values(), WORKERS)
+        for number, batches in zip(self._parts, begun, strict=True):
+            for batch in batches:
                 yield number, batch
 
     def _rows(self, need: Need, job: tuple[int, Batch]) -> Rows:

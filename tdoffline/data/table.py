@@ -25,6 +25,7 @@ OVERFLOW = "\x00overflow"
 # Smaller batches are dominated by Python's overhead; larger ones only take memory.
 _FEWEST_ROWS = 1 << 16
 _MOST_ROWS = 1 << 20
+_SMALL_FILE_BYTES = 1 << 22
 
 _COMPLAINTS = (
     pl.exceptions.PolarsError,
@@ -65,6 +66,13 @@ class Table:
     @property
     def is_text(self) -> bool:
         return self.first_line is not None
+
+    @property
+    def is_small_file(self) -> bool:
+        try:
+            return self.path is not None and self.path.stat().st_size < _SMALL_FILE_BYTES
+        except OSError:  # It is in an object store, or reading will say what is wrong.
+            return False
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:

@@ -13,6 +13,7 @@ import numpy as np
 from tdoffline.core.arrays import Flags, Floats, Ids, Longs, offsets, owners, sum_by
 from tdoffline.core.hints import prefetch, unsigned
 from tdoffline.core.jit import kernel
+from tdoffline.core.sorting import stable_order
 from tdoffline.dp.backup import STOP, Table, net, over_states
 
 
@@ -65,7 +66,7 @@ def within(chain: Chain, kept: Flags) -> Chain:
 def transposed(chain: Chain, start: Floats) -> Chain:
     """The system whose solution is the expected discounted visits from `start`."""
     states = len(start)
-    order = np.argsort(chain.target, kind="stable")
+    order = stable_order(chain.target)
     source = owners(chain.first)
     inflow, outflow = (sum_by(end, chain.weight, states) for end in (chain.target, source))
     leak = chain.leak + (outflow - inflow)

@@ -110,7 +110,8 @@ class Texts(Labels):
         if cells.dtype != self._categorical:
             text = cells if cells.dtype == pl.String else label_text(cells)
             cells = text.cast(self._categorical)
-        ids = cells.to_physical().reinterpret(signed=True).fill_null(-1).to_numpy()
+        codes = cells.to_physical()
+        ids = (codes.fill_null(2**32 - 1) if codes.has_nulls() else codes).to_numpy().view(np.int32)
         size = int(ids.max(initial=-1)) + 1
         with self._lock:
             if size > self._size:
