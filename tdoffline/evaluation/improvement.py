@@ -25,12 +25,12 @@ from tdoffline.dp.cycles import require_some_value
 from tdoffline.dp.prediction import evaluate_from
 from tdoffline.evaluation.noise import Evidence
 
-PRIOR_ROWS = 40.0
-_BACKUP_PRIOR = 0.4  # The full prior, step after step, would hide distant rewards.
+PRIOR_ROWS = 48.0
+_BACKUP_PRIOR = 0.6  # The full prior, step after step, would hide distant rewards.
 _BORROWED_ROWS = 200.0
-_CAUTION = 0.45  # The charge, in posterior deviations, for an action that is hardly ever taken.
+_CAUTION = 0.33  # The charge, in posterior deviations, for an action that is hardly ever taken.
 _FAMILIARITY = 0.7  # The part of that charge that is waived for one that is always taken.
-_SOFTNESS = 0.15
+_SOFTNESS = 0.14
 _LEAST_SIGNAL = 0.005
 _LEAST_ODDS = 1e-4
 _ROUNDS = 50
