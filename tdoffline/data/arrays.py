@@ -75,6 +75,8 @@ def open_minari(folder: Path, name: str) -> Table:
         storage = storages.read(folder)
         episodes = iter(storage.get_episodes(range(storage.total_episodes)))
         frames = list(_transitions(episodes, name))
+    except ImportError as error:
+        raise DataError(f"Could not read {name}. For HDF5, run: pip install h5py") from error
     except (ValueError, KeyError, AssertionError, TypeError, NotImplementedError) as error:
         raise DataError(f"Could not read the Minari dataset {name}: {error}") from error
     if not frames:

@@ -49,6 +49,8 @@ def test_arrays_of_different_lengths_are_refused(tmp_path):
 @pytest.mark.parametrize("storage", ["hdf5", "arrow", "parquet"])
 @pytest.mark.parametrize("game", ["FrozenLake-v1", "Blackjack-v1"])
 def test_minari_gives_the_steps_that_were_taken(game, storage, tmp_path, monkeypatch):
+    if storage == "hdf5":
+        pytest.importorskip("h5py")
     home = tmp_path / ".minari" / "datasets"
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(home))
     env = gym.make(game, max_episode_steps=4)
