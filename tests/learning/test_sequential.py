@@ -108,3 +108,14 @@ def test_converged_says_whether_the_last_pass_changed_anything(cases):
     log = cases / "unlogged-action.csv"
     assert not tdoffline.learn(log, alpha=0.5).converged
     assert tdoffline.learn(log, alpha=0.5, epochs=60).converged
+
+
+def test_allow_counts_visits_exactly_in_a_log_of_many_blocks():
+    random, rows = np.random.default_rng(0), 300_000
+    state = random.integers(1 + np.arange(rows) // 1000)
+    action = random.integers(3, size=rows)
+    log = pl.DataFrame({"s": state, "a": action, "r": 1.0, "sp": 0, "done": False})
+    table = tdoffline.learn(list(log.iter_slices(70_000)), alpha=0.1, unlogged="allow").table
+    visits = np.bincount(3 * state + action, minlength=len(table))
+    assert visits.max() > 256
+    assert table["visits"].to_list() == visits.tolist()
