@@ -20,7 +20,6 @@ from tdoffline.data.trajectories import Trajectory, leads_nowhere
 
 _LOOKAHEAD = 3
 _ROWS_TO_JUDGE = 1 << 15
-_FEW_LOST = 0.01
 _REPEATED = (
     "the episode has step {step} twice, so its order is unclear. Remove the repeated rows, name "
     "all that identifies an episode with --column episode=A,B, or allow ties with --column "
@@ -55,8 +54,7 @@ class Linker:
     """How the rows of a log follow on, as judged once, by its first rows in episode order.
 
     `chained` is whether they do at all. `in_ones` is whether steps count in ones, so that a skip
-    means lost rows. `trajectory` is set for a table without next states. `first_step` is where
-    episodes begin, if so many rows are lost that first ones will be too.
+    means lost rows. `trajectory` is set for a table without next states.
     """
 
     order: Order
@@ -64,7 +62,6 @@ class Linker:
     chained: bool
     in_ones: bool
     trajectory: Trajectory | None
-    first_step: float | None
 
     @classmethod
     def judged_by(cls, rows: Rows, order: Order, *, flaws: bool) -> "Linker":
@@ -74,27 +71,7 @@ class Linker:
         in_ones = order.clock == "step" and 2 * ones >= np.count_nonzero(follows)
         chained = order.has_episodes or not whole or rows_chain(rows)
         trajectory = None if whole else Trajectory.judged_by(rows, order, follows)
-        lost = follows & (np.diff(rows.step) > 1) & (rows.end[:-1] & ENDED == 0)
-        lost &= rows.next_state[:-1] != rows.state[1:] if whole else bool(in_ones)
-        numbered = order.clock == "step" and rows.step.min() in (0, 1)
-        sampled = numbered and lost.sum() > _FEW_LOST * follows.sum()
-        first_step = float(rows.step.min()) if sampled else None
-        return cls(order, flaws, chained, bool(in_ones), trajectory, first_step)
-
-    def midway(self, before: Rows | None, rows: Rows) -> Flags:
-        """Which rows are known not to begin an episode. `before` is the row that precedes them."""
-        seam = self._resumed(Rows.joined([before, rows.take(slice(1))])) if before else False
-        midway = np.append(seam, self._resumed(rows))
-        return midway if self.first_step is None else midway | (rows.step > self.first_step)
-
-    def _resumed(self, rows: Rows) -> Flags:
-        unfinished = rows.end[:-1] & (ENDED | BLANK) == 0
-        resumed: Flags = self.order.follow(rows.episode, rows.step) & unfinished
-        if not self.order.has_episodes:
-            resumed &= self.in_ones and np.diff(rows.step) > 1
-        elif not self.order.clock:
-            resumed &= rows.part[1:] == rows.part[:-1]
-        return resumed
+        return cls(order, flaws, chained, bool(in_ones), trajectory)
 
     def linked(self, rows: Rows, settled: int) -> tuple[Rows, Remarks]:
         """The first `settled` rows, with `last` marked and next states and actions filled in."""

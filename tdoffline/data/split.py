@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tdoffline.core.arrays import Longs
+from tdoffline.core.arrays import Flags, Longs
 from tdoffline.core.errors import DataError, UsageError, check_at_least
 from tdoffline.core.threads import ordered_map
 from tdoffline.data.log import WORKERS, Log
@@ -37,12 +37,8 @@ class Split:
 def split_log(log: Log, split: Split) -> tuple["Portion", "Portion"]:
     """The rows to learn from, and those held out."""
     log.refuse_weights("--split")
-    sizes = log.map(
-        lambda rows: (len(rows.last), int(rows.last.sum()), int((~rows.midway).sum())),
-        Need(False, episodes=True, starts=True),
-    )
-    rows, stretches, possible_starts = np.sum(list(sizes), axis=0).tolist()
-    episodes = min(stretches, possible_starts)
+    sizes = [(len(starts), int(starts.sum())) for _, starts in _with_starts(log, Need(False))]
+    rows, episodes = np.sum(sizes, axis=0).tolist()
     few = episodes < _FEW_EPISODES and rows >= episodes * _LONG_EPISODE
     block = rows // _BLOCKS if few else 0
     return Portion(log, split, block, held_out=False), Portion(log, split, block, held_out=True)
@@ -63,16 +59,15 @@ class Portion(Log):
     def _chosen_rows(self, need: Need) -> Iterator[tuple[Rows, Longs]]:
         phase = np.random.default_rng(self.split.seed).random()
         before, empty = 0, True
-        for rows in self.whole.map(lambda rows: rows, dataclasses.replace(need, episodes=True)):
+        for rows, starts in _with_starts(self.whole, need):
             if self.block:
                 unit, rest = np.divmod(before + np.arange(len(rows.last)), self.block)
                 before += len(rows.last)
                 rows = _cut(rows, (rest == self.block - 1) & ~rows.last)
-                if need.starts:
-                    rows = rows._replace(midway=rows.midway & (rest > 0))
+                rows = rows._replace(midway=rows.midway & (rest > 0))
             else:
-                unit = before + np.cumsum(rows.last) - rows.last
-                before += int(rows.last.sum())
+                unit = before - 1 + np.cumsum(starts)
+                before += int(starts.sum())
             # Steps of the golden ratio give the share almost exactly, evenly along the log, and
             # leave each episode on its side when more are appended.
             held = (phase + _GOLDEN * np.arange(unit[0], unit[-1] + 1)) % 1 < self.split.share
@@ -86,6 +81,13 @@ class Portion(Log):
                 f"{self.name} has so few episodes that --split {self.split.share:g} leaves none "
                 f"to {side}. Use a share nearer 0.5, or a longer log."
             )
+
+
+def _with_starts(log: Log, need: Need) -> Iterator[tuple[Rows, Flags]]:
+    after_last = True
+    for rows in log.map(lambda rows: rows, dataclasses.replace(need, episodes=True, starts=True)):
+        yield rows, np.append(after_last, rows.last[:-1]) & ~rows.midway
+        after_last = rows.last[-1]
 
 
 def _cut(rows: Rows, where: np.ndarray) -> Rows:

@@ -16,6 +16,7 @@ from tdoffline.data.ordering import Order
 from tdoffline.data.part import Part
 from tdoffline.data.remarks import Remark, Remarks
 from tdoffline.data.rows import Need, Rows
+from tdoffline.data.starts import Starts
 from tdoffline.data.table import Batch, Table
 from tdoffline.data.vector import Vector
 
@@ -98,7 +99,7 @@ class Stream:
                 yield rows.take(~reset)
 
     def _linking_jobs(self, need: Need, remarks: Remarks) -> Iterator[Job]:
-        linker = before = None
+        linker = starts = None
         for rows, settled in with_lookahead(self._in_order(need, remarks)):
             linker = linker or Linker.judged_by(rows, self._order, flaws=need.flaws)
             if need.episodes and not (linker.chained or need.flaws):
@@ -108,8 +109,8 @@ class Stream:
                     "episode=NAME, or use a one-step method such as q-learning or td0."
                 )
             if need.starts:
-                midway, before = linker.midway(before, rows), rows.take(slice(settled - 1, settled))
-                rows = rows._replace(midway=midway)
+                starts = starts or Starts(rows, self._order, in_ones=linker.in_ones)
+                rows = starts.marked(rows, settled)
             yield functools.partial(linker.linked, rows, settled)
         if need.flaws and not self.vector.resets:
             remarks.absorb(self._order.reused_ids())

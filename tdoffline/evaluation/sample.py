@@ -69,7 +69,10 @@ class Sample:
         size = counts.visits * (_ROUNDING * mdp.expected_reward) ** 2
         scatter[scatter <= _ROUNDING * tally.scatter + size] = 0.0
         if not (episodes := int(tally.starts.sum())):
-            raise DataError(f"These rows of {log.name} hold no episode's first step. Log more.")
+            raise DataError(
+                f"{log.name} has no start state: the row after each episode's first is missing. "
+                "Fill those in, or remove the first rows."
+            )
         sizes = episodes, int(tally.lengths[_CUT_OFF]), int(tally.lengths[_RESUMED])
         bounds = Range(*returns) if returns else tally.range(gamma)
         return cls(log, counts, gamma, tally.starts, *sizes, scatter, bounds, bool(returns))

@@ -190,3 +190,38 @@ def test_a_gap_in_an_episode_is_no_start_even_without_steps():
     columns = ["episode", "state", "action", "reward", "next_state", "terminated"]
     found = tdoffline.evaluate(pl.DataFrame(rows, columns, orient="row"), policy="uniform", gamma=1)
     assert (found.episodes, found.estimate) == (2, pytest.approx(1))
+
+
+def sessions(steps, lost):
+    """2,000 episodes of `steps` steps. Every other one earns 2 a step, and the first earns 0."""
+    episode, step = np.divmod(np.arange(2000 * steps), steps)
+    state, ends = 100 * (episode % 2) + step, step == steps - 1
+    columns = {"episode": episode, "step": step, "state": state, "action": 0, "done": ends}
+    log = pl.DataFrame(columns | {"reward": episode % 2 * 2.0, "next_state": state + 1})
+    kept = np.random.default_rng(0).random(len(log)) >= lost
+    return log.with_row_index("row").filter(kept)
+
+
+@pytest.mark.parametrize(
+    ("steps", "lost", "columns", "dropped"),
+    [
+        (5, 0.03, {"step": pl.col("row")}, []),
+        (5, 0.03, {"step": pl.col("step") + pl.col("episode") % 50}, []),
+        (5, 0.03, {"step": pl.col("row") % 50, "episode": pl.col("episode") // 10}, []),
+        (5, 0, {"time": pl.col("row"), "episode": pl.col("episode") // 10}, ["done", "step"]),
+        (5, 0, {"step": pl.col("row") + pl.col("episode")}, ["done", "episode"]),
+        (2, 0.3, {}, []),
+    ],
+)
+def test_starts_are_found_however_steps_are_counted(steps, lost, columns, dropped):
+    log = sessions(steps, lost).with_columns(**columns).drop("row", *dropped)
+    found = tdoffline.evaluate(log, policy="behavior", gamma=1)
+    assert found.estimate == pytest.approx(steps, rel=0.05)
+
+
+def test_a_split_keeps_an_episode_with_gaps_on_one_side():
+    log = sessions(20, 0.05).filter(pl.col("episode") < 20).drop("row")
+    sizes = log.group_by("episode").len()["len"]
+    for seed in range(10):
+        found = tdoffline.evaluate(log, policy="behavior", gamma=1, split=0.15, seed=seed)
+        assert found.rows >= found.episodes * sizes.min() > 0
