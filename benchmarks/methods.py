@@ -28,8 +28,9 @@ def beside_q_learning():
 
 def by_size(sizes):
     logs = [random_log(500, 6, rows) for rows in sizes]
+    options = {"gamma": 0.9, "rounds": 1}  # At 0.99, 1,000 rows hold no whole return.
     table = [
-        [f"`{algo}`", *(cell(both_ways("learn", log, algo=algo, rounds=1)) for log in logs)]
+        [f"`{algo}`", *(cell(both_ways("learn", log, algo=algo, **options)) for log in logs)]
         for algo in METHODS
     ]
     show(["Seconds, command / function", *(f"{rows:,} rows" for rows in sizes)], table)
