@@ -72,7 +72,7 @@ class Watcher:
         # A file that changed meanwhile may have been read in part. The next look sees that change.
         if files.items() <= self._listing().items():
             self._service.swap(model)
-            _logger.info("Relearned from %d files.", len(logs))
+            _logger.info("Relearned from %d file%s.", len(logs), "s" * (len(logs) > 1))
 
     def _listing(self) -> _Listing:
         """Empty if the folder cannot be listed or has no data, and then `_unlisted` says which."""
