@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MUSHROOM := .tools/mushroom
 
 .PHONY: demo test lint docs bench
 
@@ -19,9 +20,15 @@ lint: .venv/installed-test .venv/installed-lint
 docs: .venv/installed
 	$(BIN)/python docs/reference.py > docs/cli.md
 
-bench: .venv/installed-bench
+bench: .venv/installed-bench $(MUSHROOM)/installed
 	$(BIN)/python -m compileall -q tdoffline
-	$(BIN)/python -m benchmarks.race
+	$(BIN)/python -m benchmarks.race --mushroom $(MUSHROOM)/bin/python
+
+# This rival brings PyTorch and pins of its own, so it is kept apart.
+$(MUSHROOM)/installed:
+	$(PYTHON) -m venv $(MUSHROOM)
+	$(MUSHROOM)/bin/pip install -q torch==2.13.0 mushroom-rl==1.10.1
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

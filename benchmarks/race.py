@@ -97,7 +97,7 @@ def race_collect(rounds, steps=100_000_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000_000)
+    parser.add_argument("--rows", type=int, default=200_000_000, help="B needs every state logged.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--mushroom", default=sys.executable, help="A Python with MushroomRL.")
     options = parser.parse_args()
