@@ -11,6 +11,7 @@ import polars as pl
 from tdoffline.api.results import Result
 from tdoffline.core.errors import TdofflineError, UsageError, import_extra
 from tdoffline.core.model import Model
+from tdoffline.core.words import counted
 from tdoffline.data.columns import Chosen
 from tdoffline.data.log import Log
 from tdoffline.data.models import read_model
@@ -19,7 +20,7 @@ from tdoffline.data.rows import Need
 from tdoffline.data.sources import Data
 from tdoffline.views.report.digest import Digest
 from tdoffline.views.report.page import is_report, render
-from tdoffline.views.report.summary import counted, report_view
+from tdoffline.views.report.summary import report_view
 from tdoffline.views.report.tables import state_listing
 from tdoffline.views.report.worth import Worth
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tdoffline.core.errors import DataError, TdofflineError
 from tdoffline.core.model import Model
+from tdoffline.core.words import counted
 from tdoffline.data.listing import list_files
 from tdoffline.data.sources import is_result, open_table
 from tdoffline.pipeline.service import Service
@@ -72,7 +73,7 @@ class Watcher:
         # A file that changed meanwhile may have been read in part. The next look sees that change.
         if files.items() <= self._listing().items():
             self._service.swap(model)
-            _logger.info("Relearned from %d file%s.", len(logs), "s" * (len(logs) > 1))
+            _logger.info("Relearned from %s.", counted(len(logs), "file"))
 
     def _listing(self) -> _Listing:
         """Empty if the folder cannot be listed or has no data, and then `_unlisted` says which."""

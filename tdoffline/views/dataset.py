@@ -6,7 +6,8 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from tdoffline.views.text import number, plain
+from tdoffline.core.words import number
+from tdoffline.views.text import plain
 
 
 def dataset_view(facts: Mapping[str, Any]) -> RenderableType:

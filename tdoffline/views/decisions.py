@@ -7,7 +7,8 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from tdoffline.core.scene import Scene
-from tdoffline.views.text import label, number, plain, table
+from tdoffline.core.words import number
+from tdoffline.views.text import label, plain, table
 
 Facts = Mapping[str, Any]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tdoffline.core.arrays import Array
 from tdoffline.core.errors import import_extra
+from tdoffline.core.words import number
 from tdoffline.views.markup import clipped
-from tdoffline.views.text import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from tdoffline.views.text import number, plain, table
+from tdoffline.core.words import counted, number
+from tdoffline.views.text import plain, table
 
 Facts = Mapping[str, Any]
 
@@ -17,7 +18,7 @@ def inspection_view(facts: Facts) -> RenderableType:
     """`facts` are those that `inspect --json` prints."""
     size = f"{facts['name']}: {facts['rows']:,} rows"
     if facts["episodes"]:
-        size += f", {facts['episodes']:,} episode{'s' * (facts['episodes'] > 1)}"
+        size += f", {counted(facts['episodes'], 'episode')}"
     shown: list[RenderableType] = [plain(size, "bold")]
     for section in (_columns, _rewards, _coverage, _findings):
         shown += ["", *section(facts)]

@@ -6,6 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from tdoffline.core.words import number
+
 
 def plain(text: str, style: str = "") -> Text:
     """Text in which neither markup nor control characters have any effect."""
@@ -21,17 +23,6 @@ def label(value: object, names: Sequence[str] = ()) -> str:
     if isinstance(value, int) and 0 <= value < len(names):
         return names[value]
     return "-" if value is None else str(value)
-
-
-def number(value: float | None) -> str:
-    """Counts in full, other numbers to about five figures."""
-    if value is None:
-        return "-"
-    return (
-        f"{round(value):,}"
-        if isinstance(value, int) or 1e4 <= abs(value) < 1e15
-        else f"{value:.5g}"
-    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> Table:

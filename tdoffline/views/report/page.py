@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tdoffline.core.errors import import_extra
+from tdoffline.core.words import counted
 from tdoffline.views import charts, figures
 from tdoffline.views.gridmap import has_arrows
 from tdoffline.views.markup import clipped
@@ -40,7 +41,7 @@ def render(digest: Digest, worth: Worth, listing: tables.Listing) -> str:
     engine = jinja.Environment(
         autoescape=True, undefined=jinja.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    engine.filters.update(percent=tables.percent, counted=summary.counted, commas="{:,}".format)
+    engine.filters.update(percent=tables.percent, counted=counted, commas="{:,}".format)
     script = _asset("page.js")
     page: str = engine.from_string(_asset("page.html")).render(
         digest=digest,

@@ -9,19 +9,16 @@ from typing import Any
 import polars as pl
 from rich.console import Group, RenderableType
 
+from tdoffline.core.words import counted, number
 from tdoffline.learning.coverage import RARE
 from tdoffline.views.markup import clipped
 from tdoffline.views.report.digest import Digest
 from tdoffline.views.report.tables import percent
 from tdoffline.views.report.worth import Worth
-from tdoffline.views.text import label, number, plain
+from tdoffline.views.text import label, plain
 
 _LONGEST_NAME = 60
 _LONGEST_KEY = 2000
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{number(count)} {noun}{'s' * (count != 1)}"
 
 
 def title(digest: Digest) -> str:

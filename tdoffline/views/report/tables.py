@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from tdoffline.core.words import number
 from tdoffline.views.markup import clipped
 from tdoffline.views.report.digest import Digest
-from tdoffline.views.text import label, number
+from tdoffline.views.text import label
 
 MOST_STATES = 5000
 _MOST_DEPARTURES = 10

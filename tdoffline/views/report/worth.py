@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tdoffline.core.words import number
 from tdoffline.views.figures import Estimate
-from tdoffline.views.text import number
 
 
 @dataclass(frozen=True, kw_only=True)
