@@ -1,7 +1,6 @@
 """`learn`, `collect` and `online` beside their rivals, with their answers compared."""
 
 import argparse
-import sys
 
 import gymnasium
 import numpy as np
@@ -99,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000_000, help="B needs every state logged.")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--mushroom", default=sys.executable, help="A Python with MushroomRL.")
+    parser.add_argument("--mushroom", required=True, help="A Python with MushroomRL.")
     options = parser.parse_args()
     rates = {}
     for states, actions in [(200_000, 8), (500, 6)]:
