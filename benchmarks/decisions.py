@@ -25,7 +25,7 @@ class Cell:
     name: str
     make: Callable[[object], Problem]
     size: int
-    share_of_logs: float = 1.0
+    multiple_of_logs: int = 1
     scaled: bool = False
     asks_behavior: bool = False
 
@@ -42,13 +42,13 @@ def cells(icu_sepsis: Path | None) -> Iterator[Cell]:
             yield Cell(f"FrozenLake, {name}", lambda seed, lake=lake: lake, episodes)
     if icu_sepsis:
         icu = problems.icu_sepsis(icu_sepsis)
-        for episodes, share in ((10_000, 1), (100_000, 0.05), (1_000, 1)):
-            yield Cell("ICU-Sepsis", lambda seed: icu, episodes, share, asks_behavior=True)
+        for episodes in (1_000, 10_000, 100_000):
+            yield Cell("ICU-Sepsis", lambda seed: icu, episodes, asks_behavior=True)
 
 
 def measure(cell: Cell, logs: int, seed: int) -> list[str]:
     scores, evaluated, improved, gained = [], [], [], []
-    for run in range(max(1, round(logs * cell.share_of_logs))):
+    for run in range(logs * cell.multiple_of_logs):
         problem = cell.make([seed, cell.size, run, 0])
         log = problem.log(cell.size, [seed, cell.size, run, 1])
         asked = problem.behavior if cell.asks_behavior else problem.greedy(0.1)
